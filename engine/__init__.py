@@ -1,0 +1,8 @@
+"""LandGraph's engine: maps land cover and roads, and trains the networks that do it."""
+
+import os
+
+__version__ = "0.1.0"
+
+# Huge pages for torch's large tensors on Linux: without them, page faults take a fifth of the time.
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")

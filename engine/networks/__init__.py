@@ -1,0 +1,1 @@
+"""GIB-RSS, HNS-GNN and their parts."""

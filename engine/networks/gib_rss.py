@@ -1,0 +1,57 @@
+"""GIB-RSS: a U-Net of graph blocks, for land cover (the paper's Figure 2)."""
+
+import torch
+from torch import Tensor, nn
+
+from engine.networks.encoder import STRIDES, WIDTHS, Encoder
+from engine.networks.graph_block import GraphBlock, Views
+from engine.networks.layers import ConvNorm, SubpixelHead, upsample
+from engine.networks.output import Output
+from engine.networks.settings import GibRssSettings
+
+
+class UpBlock(nn.Module):
+    """Doubles the resolution and joins the encoder's features of the same stage."""
+
+    def __init__(self, deep: int, width: int) -> None:
+        super().__init__()
+        self.deep = ConvNorm(deep, width, 1, linear=True)
+        self.skip = ConvNorm(width, width, 1, linear=True)
+        self.mix = ConvNorm(width, width, 3)
+
+    def forward(self, deep: Tensor, skip: Tensor) -> Tensor:
+        return self.mix((upsample(self.deep(deep)) + self.skip(skip)).relu_())
+
+
+class GibRss(nn.Module):
+    def __init__(self, bands: int, classes: int, settings: GibRssSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.encoder = Encoder(bands)
+        places = {"down16": 2, "down32": 3, "up16": 2} if settings.graph_layer != "none" else {}
+        self.graphs = nn.ModuleDict(
+            {name: GraphBlock(WIDTHS[stage], STRIDES[stage], settings) for name, stage in places.items()}
+        )
+        self.up16, self.up8, self.up4 = (UpBlock(WIDTHS[stage + 1], WIDTHS[stage]) for stage in (2, 1, 0))
+        self.refine = ConvNorm(WIDTHS[0], WIDTHS[0], 3)
+        self.head = SubpixelHead(WIDTHS[0], classes)
+
+    def forward(self, image: Tensor) -> Output:
+        views = self.assign_views(image) if self.training else None
+
+        def graph(name: str, x: Tensor) -> Tensor:
+            return self.graphs[name](x, views) if self.graphs else x
+
+        stage4, stage8, stage16, stage32 = self.encoder.stages
+        x4 = stage4(self.encoder.stem(image))
+        x8 = stage8(x4)
+        x16 = graph("down16", stage16(x8))
+        x32 = graph("down32", stage32(x16))
+        y16 = graph("up16", self.up16(x32, x16))
+        y4 = self.up4(self.up8(y16, x8), x4)
+        return Output(self.head(self.refine(y4)), penalties=views.penalties if views else {})
+
+    def assign_views(self, image: Tensor) -> Views:
+        """Crops take the views in turn: Eq 18 in expectation, for the cost of one pass."""
+        odd = torch.arange(len(image), device=image.device) % 2 == 1
+        return Views(node_masked=~odd | (not self.settings.edge_view), edge_masked=odd | (not self.settings.node_view))

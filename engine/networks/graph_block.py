@@ -1,0 +1,68 @@
+"""GIB-RSS's graph embedding block (the paper's Figure 3)."""
+
+from dataclasses import dataclass, field
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from engine.networks.bottleneck import FeatureBottleneck, LearnedMasks, adjacency_information
+from engine.networks.graph_layers import LEAKY_SLOPE, make_layer, nearest, pass_messages
+from engine.networks.layers import ConvNorm
+from engine.networks.neighbourhoods import Neighbourhoods
+from engine.networks.settings import GibRssSettings
+
+
+@dataclass
+class Views:
+    """One training pass: which crops are in which view, and the penalties that the blocks run up."""
+
+    node_masked: Tensor
+    edge_masked: Tensor
+    penalties: dict[str, Tensor] = field(default_factory=dict)
+
+    def charge(self, name: str, amount: Tensor) -> None:
+        self.penalties[name] = self.penalties.get(name, 0) + amount
+
+
+class GraphBlock(nn.Module):
+    def __init__(self, width: int, stride: int, settings: GibRssSettings) -> None:
+        super().__init__()
+        self.stride, self.settings = stride, settings
+        self.project_in = ConvNorm(width, width, 1, linear=True)
+        self.graph_layer = make_layer(width, settings)
+        self.project_out = ConvNorm(width, width, 1, linear=True).silenced()
+        self.feed_forward = nn.Sequential(
+            ConvNorm(width, 2 * width, 1, linear=True),
+            nn.LeakyReLU(LEAKY_SLOPE, inplace=True),
+            ConvNorm(2 * width, width, 1, linear=True).silenced(),
+        )
+        self.masks = LearnedMasks(width)
+        self.bottleneck = FeatureBottleneck(width, settings.mixture_components)
+
+    def forward(self, x: Tensor, views: Views | None = None) -> Tensor:
+        y = self.project_out(F.leaky_relu(self.graph_conv(self.project_in(x), views), LEAKY_SLOPE)) + x  # Eq 4
+        return self.feed_forward(y) + y  # Eq 5
+
+    def graph_conv(self, x: Tensor, views: Views | None) -> Tensor:
+        graphs = Neighbourhoods(x, self.stride, self.settings.reach)
+        nodes, keys = graphs.nodes(x), graphs.keys(graphs.pooled(x))
+        neighbours = nearest(nodes, keys, self.settings.neighbours)
+        if views is None:
+            return graphs.to_map(pass_messages(self.graph_layer, nodes, keys, neighbours)[0])
+
+        edge_mask = None
+        if self.settings.edge_view:
+            edge_mask, divergence = self.masks.of_edges(nodes, keys, neighbours, views.edge_masked)
+            views.charge("masks", divergence)
+        if self.settings.node_view:
+            node_mask, divergence = self.masks.of_nodes(x, views.node_masked)
+            views.charge("masks", divergence)
+            x = x * node_mask
+            nodes, keys = graphs.nodes(x), graphs.keys(graphs.pooled(x))
+        nodes, attention = pass_messages(self.graph_layer, nodes, keys, neighbours, edge_mask)  # Eq 17
+        if self.settings.bottleneck:
+            nodes, information = self.bottleneck(nodes)
+            views.charge("xib", information)
+            if attention is not None:
+                views.charge("aib", adjacency_information(attention))
+        return graphs.to_map(nodes)

@@ -1,0 +1,79 @@
+"""HNS-GNN: roads and their borders, each helping the other (the paper's Figure 1)."""
+
+import torch
+from torch import Tensor, nn
+
+from engine.networks.encoder import STRIDES, WIDTHS, Encoder
+from engine.networks.layers import ConvNorm, SubpixelHead, upsample
+from engine.networks.output import Output
+from engine.networks.settings import HnsGnnSettings
+from engine.networks.structure_gnn import StructureGnn
+
+BORDER_WIDTH = 16
+
+
+class ElementAttention(nn.Module):
+    """Eq 4: the shallower features say where the deeper ones matter."""
+
+    def __init__(self, deep: int, width: int) -> None:
+        super().__init__()
+        # W_e acts on channels and the attention on places, so W_e can go first, at the coarser stride.
+        self.project = ConvNorm(deep, width, 1, linear=True)
+        self.gate = nn.Conv2d(2 * width, 1, 1)
+
+    def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:
+        deep = upsample(self.project(deep))
+        # The convolution over both maps, without copying them into one.
+        of_deep, of_shallow = self.gate.weight.view(2, -1, 1)
+        score = deep.movedim(1, -1) @ of_deep + shallow.movedim(1, -1) @ of_shallow + self.gate.bias
+        return deep * (1 + score.sigmoid().movedim(-1, 1))
+
+
+class BorderHead(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.features = ConvNorm(width, BORDER_WIDTH, 3)
+        self.head = SubpixelHead(BORDER_WIDTH, 1)
+
+    def forward(self, road: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.features(road)
+        return features, self.head(features)
+
+
+class Level(nn.Module):
+    """Fuses two neighbouring encoder stages, finds borders there, and reasons over both."""
+
+    def __init__(self, stage: int, settings: HnsGnnSettings) -> None:
+        super().__init__()
+        width = WIDTHS[stage]
+        self.attention = ElementAttention(WIDTHS[stage + 1], width)
+        self.skip = ConvNorm(width, width, 1, linear=True)
+        self.mix = ConvNorm(width, width, 3)
+        self.reasons = stage < settings.levels
+        if self.reasons:
+            self.border = BorderHead(width)
+            self.gnn = StructureGnn(BORDER_WIDTH, width, STRIDES[stage], settings)
+
+    def forward(self, deep: Tensor, shallow: Tensor) -> tuple[Tensor, list[Tensor]]:
+        road = self.mix(torch.relu_(self.attention(deep, shallow) + self.skip(shallow)))
+        if not self.reasons:
+            return road, []
+        border, border_logits = self.border(road)
+        return self.gnn(border, road), [border_logits]
+
+
+class HnsGnn(nn.Module):
+    def __init__(self, bands: int, settings: HnsGnnSettings) -> None:
+        super().__init__()
+        self.encoder = Encoder(bands)
+        self.levels = nn.ModuleList(Level(stage, settings) for stage in (2, 1, 0))
+        self.refine = ConvNorm(WIDTHS[0], WIDTHS[0], 3)
+        self.head = SubpixelHead(WIDTHS[0], 1)
+
+    def forward(self, image: Tensor) -> Output:
+        road, *shallower = reversed(self.encoder(image))
+        borders = []
+        for level, shallow in zip(self.levels, shallower, strict=True):
+            road, found = level(road, shallow)
+            borders += found
+        return Output(self.head(self.refine(road)), borders)

@@ -1,0 +1,71 @@
+"""Convolutional pieces that both networks use."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+OUTPUT_STRIDE = 2
+"""Image pixels along one side of a cell of logits."""
+
+INPUT_MULTIPLE = 32
+"""An input's height and width are multiples of this."""
+
+
+class ConvNorm(nn.Module):
+    """Convolution, batch norm and, unless `linear`, ReLU."""
+
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, stride: int = 1, *, groups: int = 1, linear: bool = False
+    ) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        self.bn: nn.Module = nn.BatchNorm2d(outputs)
+        self.linear = linear
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.bn(self.conv(x))
+        return x if self.linear else x.relu_()
+
+    def silenced(self) -> "ConvNorm":
+        """Start at zero, so that a residual branch leaves pretrained features as they are."""
+        nn.init.zeros_(self.bn.get_parameter("weight"))
+        return self
+
+    def fold(self) -> None:
+        """Merge the batch norm into the convolution, for inference."""
+        if isinstance(self.bn, nn.BatchNorm2d):
+            self.conv = nn.utils.fuse_conv_bn_eval(self.conv, self.bn)
+            self.bn = nn.Identity()
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = ConvNorm(width, width, 3)
+        self.second = ConvNorm(width, width, 3, linear=True).silenced()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.second(self.first(x))
+
+
+class SubpixelHead(nn.Module):
+    """Logits at twice the resolution of the features."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(width, outputs * 4, 3, padding=1)
+        # Four equal sub-pixels to begin with: unequal ones leave a chequerboard.
+        with torch.no_grad():
+            for parameter in self.conv.parameters():
+                parameter.copy_(parameter[::4].repeat_interleave(4, dim=0))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.pixel_shuffle(self.conv(x), 2)
+
+
+def upsample(x: Tensor, factor: int = 2) -> Tensor:
+    return x if factor == 1 else F.interpolate(x, scale_factor=factor, mode="bilinear")
+
+
+def pool(x: Tensor, factor: int) -> Tensor:
+    return x if factor == 1 else F.avg_pool2d(x, factor)
