@@ -1,0 +1,47 @@
+PYTHON ?= python3
+ENGINE := .venv/bin/python
+INSTALL := $(ENGINE) -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo env test test-engine test-qgis lint bench package
+
+demo: env
+	$(ENGINE) -m engine.demo $(if $(value RASTER),-- "$$DEMO_RASTER")
+demo: export DEMO_RASTER := $(value RASTER)
+
+env: .venv/.engine
+
+.venv/.engine: pyproject.toml
+	test -x $(ENGINE) || $(PYTHON) -m venv .venv
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.engine
+	$(INSTALL) --editable '.[$*]'
+	touch $@
+
+.qgis/.ready: scripts/install_qgis.py | .venv/.dev
+	$(ENGINE) scripts/install_qgis.py .qgis
+	.qgis/bin/python -m pip install --quiet --disable-pip-version-check 'pytest-qgis>=5,<6'
+	touch $@
+
+test: test-engine test-qgis
+
+test-engine: .venv/.dev
+	$(ENGINE) -m pytest tests/engine
+
+test-qgis: .qgis/.ready
+	scripts/in-qgis python -m pytest tests/qgis
+
+lint: .venv/.dev
+	$(ENGINE) -m ruff check
+	$(ENGINE) -m ruff format --check
+	$(ENGINE) -m mypy
+
+bench: .venv/.bench
+	$(ENGINE) -m benchmarks $(ONLY)
+
+package: .venv/.dev
+	$(ENGINE) scripts/package.py dist
+	rm -rf build
+	$(ENGINE) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist .

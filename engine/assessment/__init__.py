@@ -1,0 +1,1 @@
+"""Comparing a finished map with a reference."""

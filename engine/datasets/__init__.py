@@ -1,0 +1,1 @@
+"""Labelled imagery, and training crops drawn from it."""

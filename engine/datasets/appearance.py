@@ -1,0 +1,45 @@
+"""Changes of exposure, colour, haze and sharpness, so that a model holds on other sensors and seasons."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def vary(pixels: Tensor, strength: float) -> Tensor:
+    """Vary each of [crops, bands, height, width], from 0 to 1, in its own way."""
+    if strength == 0:
+        return pixels
+    count, bands = pixels.shape[:2]
+
+    def uniform(*shape: int) -> Tensor:
+        return torch.rand(count, *(shape or (1, 1, 1)), device=pixels.device)
+
+    # From untouched to full strength, so that the imagery as it is stays the commonest case.
+    amount = (uniform() * 1.6 - 0.2).clamp(0, 1) * strength
+
+    def signed(limit: float, *shape: int) -> Tensor:
+        return (uniform(*shape) * 2 - 1) * limit * amount
+
+    def sometimes(chance: float) -> Tensor:
+        return uniform() < chance * strength
+
+    identity = torch.eye(bands, device=pixels.device)
+    grey = torch.full_like(identity, 1 / bands)
+    saturation = (signed(0.6).exp() * ~sometimes(0.06))[:, 0]
+    hue = signed(0.25, 1, bands, bands)[:, 0]
+    mixing = grey + saturation * (identity + hue - hue.mean(2, keepdim=True) - grey)
+    mixing = mixing * (signed(0.35) + signed(0.08, bands, 1, 1)).exp()[..., 0]
+    pixels = (mixing @ pixels.flatten(2)).view_as(pixels)
+
+    pixels = (pixels.clamp_(1e-3, 1).log_() * signed(0.4).exp()).exp_()
+    contrast, level = signed(0.3).exp(), pixels.mean((1, 2, 3), keepdim=True)
+    haze = uniform() * 0.35 * amount * sometimes(0.35)
+    airlight = 0.75 + signed(0.12, bands, 1, 1)
+    pixels = pixels * (contrast * (1 - haze)) + (level * (1 - contrast) * (1 - haze) + airlight * haze)
+
+    padded = F.pad(pixels, (1, 1, 1, 1), "replicate")
+    blurred = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
+    blurred = (blurred[..., :-2, :] + blurred[..., 1:-1, :] + blurred[..., 2:, :]) / 9
+    pixels = pixels.lerp(blurred, signed(1.0).clamp(max=1) * sometimes(0.5))
+    grain = (uniform(1, *pixels.shape[2:]) - 0.5) * signed(0.08) * sometimes(0.3)
+    return (pixels + grain).clamp_(0, 1)

@@ -1,0 +1,136 @@
+"""Random training crops: chosen by source and by class, then turned, mirrored and scaled."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from rasterio.windows import Window
+from torch import Tensor
+
+from engine.datasets.folder import CENSUS_CELL, Sample, Split
+from engine.errors import Refusal
+from engine.models.card import ModelCard, name_key
+from engine.rasters.imagery import Patch
+
+CACHE_BYTES = 1 << 30
+"""Images are kept decoded up to this total. The rest are read a window at a time."""
+
+PLENTY = 1e6
+"""Classes with this many labelled pixels are aimed at equally often, and scarcer ones less."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    pixels: Tensor
+    """[crops, bands, size, size], from 0 to 1."""
+    valid: Tensor
+    """[crops, 1, size, size]"""
+    allowed: Tensor
+    """[crops, size, size, classes]: what each pixel may be. All true where nothing is known."""
+
+    def to(self, place: torch.device) -> "Batch":
+        return Batch(self.pixels.to(place), self.valid.to(place), self.allowed.to(place))
+
+
+class _Source:
+    def __init__(self, split: Split, card: ModelCard, favour: Mapping[str, float]) -> None:
+        self.samples = split.samples
+        allowed = split.scheme.allowed(card.classes)
+        # One more row, which allows everything, stands for no-data.
+        self.allowed = torch.from_numpy(np.vstack([allowed, np.ones_like(allowed[:1])]))
+        listed = allowed[list(split.scheme.meanings)]
+        self.exact = listed & (listed.sum(1, keepdims=True) == 1)
+        if not any((sample.census @ self.exact).any() for sample in self.samples):
+            self.exact = listed & ~listed.all(1, keepdims=True)
+        self.counts = np.array([sample.census.sum((0, 1)) @ self.exact for sample in self.samples], float)
+        if not self.counts.any():
+            raise Refusal(f"{split.name} has no labelled pixels of the model's classes. Check its classes.json.")
+        factors = [favour.get(name_key(each.name), 1) for each in card.classes]
+        self.class_weights = np.minimum(self.counts.sum(0), PLENTY) ** 0.5 * factors
+
+    def aim(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
+        """A class, an image that has it, and a point (row, column) near it."""
+        target = _choose(rng, self.class_weights)
+        sample = self.samples[_choose(rng, self.counts[:, target] ** 0.8)]
+        cells = sample.census @ self.exact[:, target]
+        cell = np.unravel_index(_choose(rng, cells.ravel() ** 0.5), cells.shape)
+        return sample, (np.array(cell) + rng.random(2)) * CENSUS_CELL
+
+
+class CropSampler:
+    def __init__(
+        self,
+        splits: Sequence[Split],
+        shares: Sequence[float],
+        favour: Mapping[str, float],
+        card: ModelCard,
+        size: int,
+        seed: int,
+    ) -> None:
+        """`favour` says, by class name, how many times more often to aim at that class."""
+        if unknown := favour.keys() - {name_key(each.name) for each in card.classes}:
+            raise Refusal(f"There is no class '{min(unknown)}' to favour. Check its name in classes.json.")
+        self.sources = [_Source(split, card, favour) for split in splits]
+        self.shares, self.card, self.size = np.array(shares), card, size
+        self.rng = np.random.default_rng(seed)
+        self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
+        self.cache_room = CACHE_BYTES
+
+    def batch(self, count: int) -> Batch:
+        return Batch(*map(torch.stack, zip(*(self._crop() for _ in range(count)), strict=True)))
+
+    def _crop(self) -> tuple[Tensor, Tensor, Tensor]:
+        source = self.sources[_choose(self.rng, self.shares)]
+        sample, centre = source.aim(self.rng)
+        to_image = self._crop_axes(sample)
+        radius = np.abs(to_image).sum(1) * self.size / 2
+        shape = np.array(sample.shape)
+        # Mostly inside the image: the rest shows the network what edges and no-data look like.
+        inset = np.minimum(np.linalg.norm(to_image, axis=1) * self.size / 2, shape / 2)
+        centre = centre.clip(inset, shape - inset).round()
+        start, stop = np.maximum(centre - radius, 0).astype(int), np.minimum(np.ceil(centre + radius), shape)
+        window = Window.from_slices(*zip(start, stop.astype(int), strict=True))
+        patch, labels = self._read(sample, window)
+
+        steps = torch.arange(self.size) - (self.size - 1) / 2
+        axes, middle = (torch.tensor(each * 2).float() for each in (to_image, centre - start))
+        extent = torch.tensor(labels.shape)
+        grid = (steps[:, None, None] * axes[:, 0] + steps[None, :, None] * axes[:, 1] + middle) / extent - 1
+        grid = grid.flip(-1)[None]
+        pixels = F.grid_sample(torch.from_numpy(patch.pixels)[None] / 255, grid, "bilinear", "border", False)[0]
+        codes = torch.from_numpy(np.where(patch.valid, labels + np.float32(1), np.float32(0)))
+        codes = F.grid_sample(codes[None, None], grid, "nearest", "zeros", False)[0].long() - 1
+        return pixels, codes >= 0, source.allowed[codes[0]]
+
+    def _crop_axes(self, sample: Sample) -> NDArray[np.float64]:
+        """The matrix from a step in the crop to a step in the image."""
+        finest, coarsest = self.card.pixel_size_m
+        native = sample.pixel_size_m or coarsest
+        scale, angle = np.clip(native, finest, coarsest) / native, self.rng.integers(4) * math.pi / 2
+        # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
+        if self.rng.random() > 0.35:
+            if self.rng.random() < 0.4:
+                scale = finest * (coarsest / finest) ** self.rng.random() / native
+            scale *= 1.3 ** self.rng.uniform(-1, 1)
+            angle = self.rng.uniform(0, 2 * math.pi)
+        cos, sin = math.cos(angle), math.sin(angle)
+        return (np.array([[cos, -sin], [sin, cos]]) * [1, self.rng.choice([-1, 1])] * scale).round(9)
+
+    def _read(self, sample: Sample, window: Window) -> tuple[Patch, NDArray[np.uint8]]:
+        if sample.image not in self.cache:
+            size = math.prod(sample.shape) * (len(self.card.bands) + 2)
+            if size > self.cache_room:
+                return sample.read(window)
+            self.cache_room -= size
+            self.cache[sample.image] = sample.read()
+        patch, labels = self.cache[sample.image]
+        rows, columns = window.toslices()
+        return Patch(patch.pixels[:, rows, columns], patch.valid[rows, columns]), labels[rows, columns]
+
+
+def _choose(rng: np.random.Generator, weights: NDArray[np.floating]) -> int:
+    return int(rng.choice(len(weights), p=weights / weights.sum()))

@@ -1,0 +1,53 @@
+"""Score a model on a dataset."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from engine import cli
+from engine.errors import Refusal
+from engine.models.card import TASKS
+from engine.progress import Progress
+
+
+def job(arguments: Sequence[str], progress: Progress) -> None:
+    parser = cli.Parser("evaluate", __doc__)
+    add = parser.add_argument
+    add("--model", required=True, metavar="FILE", help="a model file, or landcover or roads for a shipped one")
+    add("--data", type=Path, required=True, metavar="DIR")
+    add("--split", default="val", choices=["train", "val", "test"])
+    add("--flips", action="store_true", help="average the four mirror images")
+    add("--json", action="store_true", help="print every figure as JSON")
+    parser.add_device()
+    given = parser.parse_args(arguments)
+
+    from engine.datasets.folder import read_split
+    from engine.inference.device import Device
+    from engine.inference.segmenter import Segmenter
+    from engine.metrics.evaluation import evaluate
+    from engine.models import file as model_file
+    from engine.reports.text import score_lines
+
+    if given.model == "shipped":
+        raise Refusal("There are two shipped models. Use --model landcover or --model roads.")
+    model = model_file.load(
+        model_file.shipped_path(given.model) if given.model in TASKS.values() else Path(given.model)
+    )
+    segmenter = Segmenter(model, Device(given.device), flips=given.flips)
+    found = evaluate(segmenter, read_split(given.data, given.split, model.card.bands), progress)
+    if given.json:
+        figures = asdict(found)
+        progress.note(json.dumps(figures.pop("pooled") | figures))
+        return
+    lines = [f"{len(found.per_image)} images, on {segmenter.device}.", *score_lines(found.pooled)]
+    for name, by_tolerance in found.boundary_f.items():
+        means, shown = found.mean_over_images[name], " ".join(f"{each:.3f}" for each in by_tolerance.values())
+        lines.append(f"{name}: by image IoU {means['iou']:.3f}, F1 {means['f1']:.3f}; boundary F at 1 to 5 px {shown}")
+    for kind, scores in found.networks.items():
+        lines.append(f"Network, {kind}: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items()))
+    progress.note("\n".join(lines))
+
+
+if __name__ == "__main__":
+    cli.run(job)

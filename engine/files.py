@@ -1,0 +1,73 @@
+"""Outputs that appear whole or not at all."""
+
+import os
+import platform
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from engine.errors import Refusal
+
+SCRATCH_PREFIX = f".landgraph-{platform.node()}-"
+RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk")
+
+
+@contextmanager
+def staged(path: Path, *, keep: bool = True) -> Iterator[Path]:
+    """Yield a scratch path beside `path` and, if `keep`, move it there, with its sidecars, if the block ends well."""
+    path = path.resolve()
+    try:
+        if path.is_dir():
+            raise Refusal(f"The output {path} is a folder. Give a file name.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _sweep(path.parent)
+        with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-", dir=path.parent) as folder:
+            scratch = Path(folder, path.name)
+            yield scratch
+            if not keep:
+                return
+            os.replace(scratch, path)
+            for suffix in RASTER_SIDECARS:
+                # An earlier result's statistics and overviews would be shown as this one's.
+                Path(f"{path}{suffix}").unlink(missing_ok=True)
+                if Path(f"{scratch}{suffix}").exists():
+                    os.replace(f"{scratch}{suffix}", f"{path}{suffix}")
+    except OSError as error:
+        raise cannot_write(path, error.strerror) from error
+
+
+def cannot_write(path: Path, cause: str | None = None) -> Refusal:
+    return Refusal(
+        f"Cannot write {path}: {cause or 'the disk may be full'}. "
+        "Choose a folder that you can write to and that has room."
+    )
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | Path]) -> None:
+    """Refuse outputs that would overwrite an input or each other."""
+    resolved = [path.resolve() for path in outputs]
+    for path in resolved:
+        if resolved.count(path) > 1:
+            raise Refusal(f"{path} is named for two outputs. Give each its own name.")
+    existing = [path for path in outputs if os.path.exists(path)]
+    for source in inputs if existing else ():
+        for path in existing:
+            if os.path.exists(source) and path.samefile(source):
+                raise Refusal(f"The output {path} is also an input. Choose another name for it.")
+
+
+def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise Refusal(f"{path} would be {kind}. Give it a name that ends in {suffixes[0]}.")
+
+
+def _sweep(folder: Path) -> None:
+    """Remove what killed processes of this machine left behind."""
+    for name in os.listdir(folder):
+        owner = name.removeprefix(SCRATCH_PREFIX).partition("-")[0]
+        if name.startswith(SCRATCH_PREFIX) and owner.isdigit() and not psutil.pid_exists(int(owner)):
+            shutil.rmtree(folder / name, ignore_errors=True)

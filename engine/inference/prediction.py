@@ -1,0 +1,182 @@
+"""The main job: one raster in, finished layers out."""
+
+import functools
+import json
+import math
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from engine import __version__
+from engine.errors import Refusal
+from engine.files import check_outputs, check_suffix, staged
+from engine.inference.device import Device
+from engine.inference.segmenter import Layer, Segmenter
+from engine.inference.stream import Stream
+from engine.models import file as model_file
+from engine.models.card import MapClass, ModelCard
+from engine.progress import Progress, Stage
+from engine.rasters.imagery import Imagery, ReadOptions
+from engine.rasters.result import PIXEL_SIZE_TAG, Legend, ResultWriter
+from engine.rasters.source import files_of
+from engine.vectors.settings import VectorSettings
+
+MOST_PIXELS = 200e9
+BORDER_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road border", "#00e5ff"))
+
+
+@dataclass(frozen=True)
+class Prediction:
+    task: str
+    image: str
+    rasters: Mapping[Layer, Path]
+    """Where each wanted layer goes. `classes` is required."""
+    vectors: Path | None = None
+    model: Path | None = None
+    device: str = "auto"
+    area: str | None = None
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    vector_settings: VectorSettings = field(default_factory=VectorSettings)
+
+    @property
+    def model_path(self) -> Path:
+        return self.model or model_file.shipped_path(self.task)
+
+
+def predict(job: Prediction, progress: Progress) -> None:
+    """Write every output of the job, or none."""
+    started = time.monotonic()
+    for path in job.rasters.values():
+        check_suffix(path, "a GeoTIFF", ".tif", ".tiff")
+    segmenter = _segmenter_for(job)
+    with Imagery(job.image, job.reading, segmenter.card.bands) as imagery, ExitStack() as outputs:
+        stream = _plan(job, imagery, segmenter, progress)
+        scratch = {layer: outputs.enter_context(staged(path)) for layer, path in job.rasters.items()}
+        if not job.vectors:
+            _write_rasters(job, stream, scratch, progress)
+        else:
+            from engine.vectors import geopackage, layers  # slow to import, and often not wanted
+
+            geopackage.check(job.vectors, stream.window.width * stream.window.height)
+            if job.task == "roads":
+                helpers: list[Layer] = ["confidence", "borders"] if segmenter.has_borders else ["confidence"]
+                scratch = {each: Path(f"{scratch['classes']}.{each}.tif") for each in helpers} | scratch
+            _write_rasters(job, stream, scratch, Stage(progress, 0, 0.85))
+            tracing = Stage(progress, 0.85, 1)
+            if job.task == "roads":
+                layers.write_roads(
+                    scratch["confidence"], scratch.get("borders"), job.vectors, job.vector_settings, tracing
+                )
+            else:
+                layers.write_landcover(scratch["classes"], job.vectors, job.vector_settings, tracing)
+    progress.note(f"Wrote {job.rasters['classes']} in {time.monotonic() - started:.1f} s.")
+
+
+def _segmenter_for(job: Prediction) -> Segmenter:
+    path = job.model_path
+    segmenter = _load(path, path.is_file() and path.stat().st_mtime_ns, job.device)
+    if segmenter.card.task != job.task:
+        raise Refusal(f"{path} is a model for {segmenter.card.task}. Choose one for {job.task}.")
+    if "borders" in job.rasters and not segmenter.has_borders:
+        raise Refusal("This model finds no road borders. Leave the border map out.")
+    return segmenter
+
+
+@functools.lru_cache(maxsize=4)
+def _load(path: Path, _changed: int, device: str) -> Segmenter:
+    return Segmenter(model_file.load(path), Device(device))
+
+
+def _plan(job: Prediction, imagery: Imagery, segmenter: Segmenter, progress: Progress) -> Stream:
+    inputs = [*files_of(imagery.dataset), job.model_path, (job.area or "").partition("|")[0]]
+    check_outputs([*job.rasters.values(), *([job.vectors] if job.vectors else [])], inputs)
+    area = None
+    if job.area:
+        from engine.rasters.area import Area  # slow to import, and often not wanted
+
+        area = Area(job.area, imagery.grid)
+    stream = Stream(imagery, segmenter, area)
+    size = f"{stream.window.width:,} x {stream.window.height:,} pixels"
+    if stream.window.width * stream.window.height * max(1, math.prod(stream.scales)) > MOST_PIXELS:
+        raise Refusal(f"The job is {size}, past the limit of {MOST_PIXELS / 1e9:.0f} gigapixels. Limit it to an area.")
+    progress.note(f"Image: {size}; {imagery.describe()}; {_describe_pixels(stream)}.")
+    progress.note(f"Running {segmenter.card.architecture.upper()} on {segmenter.device}.")
+    return stream
+
+
+def _describe_pixels(stream: Stream) -> str:
+    if stream.pixel_size_m is None:
+        return "no georeference, so taken at the model's pixel size"
+    height, width = (f"{side:.3g}" for side in stream.pixel_size_m)
+    text = f"pixels of {width} m" if height == width else f"pixels of {width} x {height} m"
+    if not (stream.imagery.grid.crs or stream.imagery.options.pixel_size_m):
+        text += " (assumed, as it has no coordinate system)"
+    return (
+        text if stream.scales == (1, 1) else f"{text}, resampled to {stream.pixel_size_m[0] / stream.scales[0]:.3g} m"
+    )
+
+
+def _write_rasters(job: Prediction, stream: Stream, paths: Mapping[Layer, Path], progress: Progress) -> None:
+    card = stream.segmenter.card
+    grid, tags = stream.imagery.grid.cropped(stream.window), _provenance(job, stream)
+    with ExitStack() as stack:
+        writers = {
+            layer: stack.enter_context(
+                closing(
+                    ResultWriter(path, job.rasters.get(layer, job.rasters["classes"]), grid, _legend(card, layer), tags)
+                )
+            )
+            for layer, path in paths.items()
+        }
+        started, mapped, estimated = time.monotonic(), False, False
+        for blocks, done in stack.enter_context(closing(stream.blocks(paths.keys()))):
+            for block in blocks:
+                for layer, writer in writers.items():
+                    writer.write(stream.within(block), block.layers[layer])
+                mapped = True
+            if not estimated and blocks and (elapsed := time.monotonic() - started) > 2 and done < 1:
+                progress.note(f"About {_duration(elapsed * (1 - done) / done)} left.")
+                estimated = True
+            progress.advance(0.97 * done)
+        if not mapped:
+            progress.note("Every pixel is no-data, and so is the result.")
+        for writer in writers.values():
+            writer.finish()
+        progress.advance(1)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{math.ceil(seconds)} s"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+
+
+def _legend(card: ModelCard, layer: Layer) -> Legend:
+    roads = card.task == "roads"
+    if layer == "confidence":
+        return Legend("road probability" if roads else "confidence")
+    if layer == "borders":
+        return Legend("road borders", BORDER_CLASSES, clear_zero=True)
+    return Legend("roads" if roads else "land cover", card.classes, clear_zero=roads)
+
+
+def _provenance(job: Prediction, stream: Stream) -> dict[str, str]:
+    card = stream.segmenter.card
+    settings = {
+        "task": job.task,
+        "read_as": stream.imagery.describe(),
+        "pixels": _describe_pixels(stream),
+        "threshold": card.threshold if job.task == "roads" else None,
+        "limited_to_area": bool(job.area),
+        "device": str(stream.segmenter.device),
+    }
+    tags = {
+        "LANDGRAPH_VERSION": __version__,
+        "LANDGRAPH_MODEL": f"{card.architecture}, {job.model_path.name}",
+        "LANDGRAPH_SETTINGS": json.dumps(settings),
+    }
+    if job.reading.pixel_size_m or stream.pixel_size_m is None:
+        tags[PIXEL_SIZE_TAG] = str(job.reading.pixel_size_m or card.pixel_size_m[1])
+    return tags

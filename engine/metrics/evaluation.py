@@ -1,0 +1,106 @@
+"""The full scoring of a model on a split."""
+
+import tempfile
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from affine import Affine
+from numpy.typing import NDArray
+
+from engine.datasets.folder import Sample, Split
+from engine.errors import Refusal
+from engine.inference.segmenter import Segmenter
+from engine.inference.stream import Stream
+from engine.metrics.boundaries import boundary_counts, boundary_f
+from engine.metrics.counts import Scores, score, tally
+from engine.metrics.networks import NetworkScores, score_network
+from engine.progress import Progress
+from engine.rasters.grid import Grid
+from engine.rasters.result import NODATA, PIXEL_SIZE_TAG, Legend, ResultWriter
+from engine.rasters.saved_map import RoadMap
+from engine.vectors.centrelines import build_network, in_metres
+from engine.vectors.settings import VectorSettings
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    pooled: Scores
+    per_image: dict[str, Scores]
+    mean_over_images: dict[str, dict[str, float]]
+    """Each class's IoU and F1, averaged over the images that have it."""
+    boundary_f: dict[str, dict[int, float]]
+    networks: dict[str, dict[str, float]]
+    """For roads: the `cleaned` network's and the plain `skeleton`'s scores, averaged over images."""
+
+
+def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluation:
+    card = segmenter.card
+    names, values = [each.name for each in card.classes], [each.value for each in card.classes]
+    allowed, roads = split.scheme.allowed(card.classes), card.task == "roads"
+    exact = allowed & (allowed.sum(1, keepdims=True) == 1)
+    counts: dict[str, NDArray[np.int64]] = {}
+    outlines: dict[str, list[NDArray[np.int64]]] = defaultdict(list)
+    networks: dict[str, list[NetworkScores]] = defaultdict(list)
+    for number, sample in enumerate(split.samples, 1):
+        with sample.open() as imagery:
+            layer = Stream(imagery, segmenter).whole("confidence" if roads else "classes")
+        labels, seen = sample.read_labels(), layer != NODATA
+        mapped = np.where(seen, layer >= 50, NODATA).astype(np.uint8) if roads else layer
+        counts[sample.image.stem] = tally(labels, mapped)[:, values]
+        for index in range(roads, len(names)):
+            truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
+            outlines[names[index]].append(boundary_counts(truth, mapped == values[index], known))
+        if roads and (truth & known).any():
+            for kind, scores in _score_networks(sample, truth, layer, known).items():
+                networks[kind].append(scores)
+        progress.advance(number / len(split.samples))
+
+    pooled = score(np.sum(list(counts.values()), 0), allowed, names)
+    if not pooled.classes:
+        raise Refusal(
+            f"{split.name} has no labels of the model's classes ({', '.join(names)}). Check its classes.json."
+        )
+    per_image = {stem: score(each, allowed, names) for stem, each in counts.items()}
+    return Evaluation(
+        pooled=pooled,
+        per_image=per_image,
+        mean_over_images={
+            name: _means(
+                [asdict(each.classes[name]) for each in per_image.values() if name in each.classes], "iou", "f1"
+            )
+            for name in pooled.classes
+        },
+        boundary_f={name: boundary_f(np.sum(each, 0)) for name, each in outlines.items() if name in pooled.classes},
+        networks={
+            kind: _means([asdict(scores) for scores in each], "apls", "completeness", "correctness")
+            for kind, each in networks.items()
+        },
+    )
+
+
+def _means(rows: list[dict[str, float]], *names: str) -> dict[str, float]:
+    return {name: fmean(row[name] for row in rows) for name in names}
+
+
+def _score_networks(
+    sample: Sample, truth: NDArray[np.bool_], percent: NDArray[np.uint8], known: NDArray[np.bool_]
+) -> dict[str, NetworkScores]:
+    def lines(values: NDArray, settings: VectorSettings | None) -> NDArray[np.object_]:
+        with tempfile.TemporaryDirectory() as folder:
+            path, grid = Path(folder, "roads.tif"), Grid(*sample.shape, None, Affine.identity())
+            tags = {PIXEL_SIZE_TAG: str(sample.pixel_size_m or 1)}
+            with closing(ResultWriter(path, path, grid, Legend("road probability"), tags)) as writer:
+                writer.write(grid.window, np.where(known, values, NODATA).astype(np.uint8))
+            with closing(RoadMap(path)) as roads:
+                return in_metres(build_network(roads, settings, Progress()).lines, roads)
+
+    # The truth is only traced: cleaning it would favour the cleaned prediction.
+    true = lines(truth * 100, None)
+    return {
+        "cleaned": score_network(true, lines(percent, VectorSettings())),
+        "skeleton": score_network(true, lines(percent, None)),
+    }

@@ -1,0 +1,1 @@
+"""Model files: weights and the card that describes them."""

@@ -1,0 +1,59 @@
+"""A model is one .safetensors file: weights, with the card as metadata."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors
+import safetensors.torch
+from torch import nn
+
+from engine.errors import Refusal
+from engine.files import staged
+from engine.models.card import FORMAT_VERSION, ModelCard
+from engine.networks.gib_rss import GibRss
+from engine.networks.hns_gnn import HnsGnn
+from engine.networks.settings import GibRssSettings, HnsGnnSettings
+
+CARD_KEY = "landgraph"
+
+
+@dataclass(frozen=True)
+class Model:
+    card: ModelCard
+    network: nn.Module
+
+
+def shipped_path(task: str) -> Path:
+    return Path(__file__).parents[1] / "weights" / f"{task}.safetensors"
+
+
+def build(card: ModelCard) -> Model:
+    """A network of the card's shape, with random weights."""
+    if card.architecture == "gib-rss":
+        return Model(card, GibRss(len(card.bands), len(card.classes), GibRssSettings(**card.settings)))
+    return Model(card, HnsGnn(len(card.bands), HnsGnnSettings(**card.settings)))
+
+
+def save(model: Model, path: Path) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.network.state_dict().items()}
+    with staged(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(tensors, {CARD_KEY: model.card.to_json()}))
+
+
+def load(path: Path) -> Model:
+    if not path.is_file():
+        raise Refusal(f"There is no model file at {path}. Check the path.")
+    try:
+        with safetensors.safe_open(path, "pt") as stored:
+            fields = json.loads((stored.metadata() or {})[CARD_KEY])
+            if fields["format_version"] > FORMAT_VERSION:
+                raise Refusal(f"{path} was made by a newer LandGraph. Update LandGraph to use it.")
+            model = build(ModelCard.from_fields(fields))
+            model.network.load_state_dict({name: stored.get_tensor(name) for name in stored.keys()})  # noqa: SIM118
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise Refusal(
+            f"{path} is damaged or is not a LandGraph model. Use a model.safetensors that LandGraph trained."
+        ) from error
+    model.network.eval()
+    return model

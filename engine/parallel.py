@@ -1,0 +1,32 @@
+"""Threads for work that releases the interpreter lock, in bounded memory."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MOST_LANES = 4
+"""Each lane holds a tile's worth of memory."""
+
+
+def ordered_map(
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    lanes: int = min(MOST_LANES, os.cpu_count() or 1),
+    start_lane: Callable[[], object] | None = None,
+) -> Generator[Result, None, None]:
+    """Like `Executor.map`, which would take in all the items at once, but only just ahead of its consumer."""
+    waiting = iter(items)
+    pool = ThreadPoolExecutor(lanes, initializer=start_lane)
+    try:
+        running = deque(pool.submit(work, item) for item in itertools.islice(waiting, lanes))
+        while running:
+            running.extend(pool.submit(work, item) for item in itertools.islice(waiting, 1))
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,130 @@
+"""A user's vector layer, brought onto a raster's pixel grid."""
+
+import math
+import os
+import unicodedata
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyogrio
+import pyogrio.errors
+import pyogrio.raw
+import shapely
+from affine import Affine
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from engine.errors import Refusal
+from engine.rasters.grid import Grid
+
+LAYER_SEPARATOR = "|layername="
+Geometries = NDArray[np.object_]
+
+
+@dataclass(frozen=True)
+class Features:
+    geometries: Geometries
+    """Single, valid points, lines and polygons, in pixel coordinates."""
+    labels: NDArray[np.str_] | None
+    """Each one's value of the field that was asked for, as text. Empty where it has none."""
+    field_names: str
+    """Every field, for messages."""
+
+    @property
+    def dimension(self) -> int:
+        return int(shapely.get_dimensions(self.geometries).max(initial=-1))
+
+    def where(self, chosen: NDArray) -> "Features":
+        return replace(
+            self, geometries=self.geometries[chosen], labels=None if self.labels is None else self.labels[chosen]
+        )
+
+    def of_main_kind(self, source: str) -> "Features":
+        """Without the stray lines and points that mending a polygon can leave."""
+        if not len(self.geometries):
+            raise Refusal(f"{source} has no features with geometry. Check the layer, and any selection.")
+        return self.where(shapely.get_dimensions(self.geometries) == self.dimension)
+
+
+def is_vector(source: str) -> bool:
+    try:
+        return len(pyogrio.list_layers(source.partition(LAYER_SEPARATOR)[0])) > 0
+    except pyogrio.errors.DataSourceError:
+        return False
+
+
+def read_features(source: str, grid: Grid, field: str | None = None) -> Features:
+    """`source` is a file, or FILE|layername=NAME as QGIS writes it. With no CRS, it is taken to be in the grid's."""
+    path, _, layer = source.partition(LAYER_SEPARATOR)
+    try:
+        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
+        if not layer and len(layers) > 1:
+            raise Refusal(
+                f"{path} has the layers {', '.join(layers)}. Name one, as '{path}{LAYER_SEPARATOR}{layers[0]}'."
+            )
+        if not layers:
+            raise Refusal(f"{path} has no layer with geometry. Choose a vector layer.")
+        meta, _, shapes, columns = pyogrio.raw.read(path, layer or layers[0], force_2d=True)
+    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
+        if not os.path.exists(path):
+            raise Refusal(f"There is no file at {path}. Check the path.") from error
+        raise Refusal(f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like.") from error
+
+    names, listed = [name.casefold() for name in meta["fields"]], ", ".join(meta["fields"]) or "none"
+    if field and field.casefold() not in names:
+        raise Refusal(f"{source} has no field '{field}'. Its fields are: {listed}.")
+    geometries = shapely.from_wkb(shapes, on_invalid="fix")
+    rows = np.flatnonzero(~shapely.is_missing(geometries) & ~shapely.is_empty(geometries))
+    crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
+    geometries = shapely.make_valid(grid.receive(geometries[rows], crs, source))
+    for _ in range(2):  # a collection may hold multi-parts
+        geometries, owners = shapely.get_parts(geometries, return_index=True)
+        rows = rows[owners]
+    labels = (
+        np.array([_text(each) for each in columns[names.index(field.casefold())][rows].tolist()], str)
+        if field
+        else None
+    )
+    return Features(geometries, labels, listed)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    return "" if value is None else unicodedata.normalize("NFC", " ".join(str(value).split()))
+
+
+def buffered(geometries: Geometries, metres: float, pixel_size_m: tuple[float, float]) -> Geometries:
+    size = pixel_size_m[::-1]
+    on_ground = shapely.buffer(shapely.transform(geometries, lambda pixels: pixels * size), metres, quad_segs=4)
+    return shapely.transform(on_ground, lambda points: points / size)
+
+
+class Burner:
+    """Polygons as a raster, a window at a time. Later ones are drawn on top."""
+
+    def __init__(self, polygons: Geometries, values: NDArray[np.uint8], fill: int) -> None:
+        self.tree, self.values, self.fill = shapely.STRtree(polygons), values, fill
+
+    @staticmethod
+    def small_on_top(polygons: Geometries, values: NDArray[np.uint8], fill: int) -> "Burner":
+        """So that a house drawn inside a field is a house."""
+        order = np.argsort(-shapely.area(polygons), kind="stable")
+        return Burner(polygons[order], values[order], fill)
+
+    def touches(self, window: Window) -> bool:
+        return len(self.tree.query(shapely.box(*_bounds(window)), "intersects")) > 0
+
+    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        out = np.full(shape or (window.height, window.width), self.fill, np.uint8)
+        near = np.sort(self.tree.query(shapely.box(*_bounds(window))))
+        clipped = shapely.clip_by_rect(self.tree.geometries[near], *_bounds(window))
+        drawn = [pair for pair in zip(clipped, self.values[near].tolist(), strict=True) if not pair[0].is_empty]
+        place = Affine(window.width / out.shape[1], 0, window.col_off, 0, window.height / out.shape[0], window.row_off)
+        return rasterize(drawn, out=out, transform=place) if drawn else out
+
+
+def _bounds(window: Window) -> tuple[int, int, int, int]:
+    return window.col_off, window.row_off, window.col_off + window.width, window.row_off + window.height

@@ -1,0 +1,102 @@
+"""Result rasters: one-band, 8-bit, tiled and compressed GeoTIFFs with colours, names and overviews."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
+from rasterio.errors import RasterioError
+from rasterio.windows import Window, subdivide
+
+from engine.files import cannot_write
+from engine.models.card import MapClass
+from engine.rasters.grid import Grid
+
+NODATA = 255
+BLOCK = 256
+CLASS_TAG = "CLASS_"
+PIXEL_SIZE_TAG = "LANDGRAPH_PIXEL_SIZE_M"
+"""Set where the georeference does not give the size that the model went by."""
+
+
+@dataclass(frozen=True)
+class Legend:
+    title: str
+    classes: Sequence[MapClass] = ()
+    """Empty for a raster of percentages."""
+    clear_zero: bool = False
+    """Zero is background, and is not drawn."""
+
+
+class ResultWriter:
+    def __init__(self, path: Path, shown_as: Path, grid: Grid, legend: Legend, tags: Mapping[str, str]) -> None:
+        self.path, self.shown_as, self.legend, self.total = path, shown_as, legend, 0
+        with self._writing():
+            self.dataset = rasterio.open(
+                path, "w", "GTiff", count=1, dtype="uint8", nodata=NODATA, tiled=True, blockxsize=BLOCK,
+                blockysize=BLOCK, compress="deflate", zlevel=2, bigtiff="if_safer", sparse_ok=True, **grid.profile,
+            )  # fmt: skip
+        self.dataset.update_tags(**tags)
+        self.dataset.set_band_description(1, legend.title)
+        if legend.classes:
+            self.dataset.write_colormap(1, {each.value: each.rgb for each in legend.classes})
+            self.dataset.update_tags(1, **{f"{CLASS_TAG}{each.value}": each.name for each in legend.classes})
+        else:
+            self.dataset.set_band_unit(1, "percent")
+
+    def write(self, window: Window, values: NDArray[np.uint8]) -> None:
+        self.total += _checksum(values)
+        with self._writing():
+            self.dataset.write(values, 1, window=window)
+
+    def finish(self) -> None:
+        factors = [2**level for level in range(1, 32) if max(self.dataset.shape) > BLOCK * 2 ** (level - 1)]
+        with self._writing():
+            self.dataset.build_overviews(factors or [2], Resampling.nearest)
+            self.dataset.close()
+            self._verify(len(factors))
+        if self.legend.classes:
+            self._write_sidecar()
+
+    def close(self) -> None:
+        self.dataset.close()
+
+    def _verify(self, overviews: int) -> None:
+        """GDAL reports no error for what it fails to write on closing, so read the file back."""
+        with rasterio.open(self.path) as written:
+            parts = subdivide(Window(0, 0, written.width, written.height), 8 * BLOCK, 8 * BLOCK)
+            total = sum(_checksum(written.read(1, window=part)) for part in parts)
+            if total != self.total or len(written.overviews(1)) < overviews:
+                raise cannot_write(self.shown_as)
+            written.read(1, out_shape=(min(written.height, BLOCK // 2), min(written.width, BLOCK // 2)))
+
+    def _write_sidecar(self) -> None:
+        """GDAL and QGIS look here for class names and for clear colours, which a TIFF's palette cannot hold."""
+        root = ElementTree.Element("PAMDataset")
+        band = ElementTree.SubElement(root, "PAMRasterBand", band="1")
+        names, colours = (ElementTree.SubElement(band, tag) for tag in ("CategoryNames", "ColorTable"))
+        by_value = {each.value: each for each in self.legend.classes}
+        for value in range(max(by_value) + 1):
+            each = by_value.get(value, MapClass(value, "", "#000000"))
+            ElementTree.SubElement(names, "Category").text = each.name
+            opacity = 255 if each.name and not (value == 0 and self.legend.clear_zero) else 0
+            ElementTree.SubElement(colours, "Entry", {f"c{n}": str(c) for n, c in enumerate((*each.rgb, opacity), 1)})
+        Path(f"{self.path}.aux.xml").write_text(ElementTree.tostring(root, "unicode"), encoding="utf-8")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except (RasterioError, CPLE_BaseError) as error:
+            raise cannot_write(self.shown_as) from error
+
+
+def _checksum(values: NDArray[np.uint8]) -> int:
+    """No-data wraps to zero, so blocks that were never written add nothing."""
+    return int((values + np.uint8(1)).sum(1, np.uint32).sum())

@@ -1,0 +1,163 @@
+"""Reading a finished map: one of LandGraph's, or a mask or class raster from elsewhere."""
+
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.windows import Window, subdivide
+
+from engine.errors import Refusal
+from engine.models.card import ROAD_NAMES, MapClass
+from engine.rasters.grid import Grid, Points
+from engine.rasters.result import CLASS_TAG, NODATA, PIXEL_SIZE_TAG
+from engine.rasters.source import open_raster, reading
+
+LATTICE = 9
+
+
+class SavedMap:
+    """`read` may be called from several threads."""
+
+    def __init__(self, source: str | Path) -> None:
+        self.dataset = open_raster(source)
+        self.grid = Grid.of(self.dataset)
+        self._lock = threading.Lock()
+        given = self.dataset.tags().get(PIXEL_SIZE_TAG)
+        self._fixed_size = float(given) if given else None if self.grid.is_placed else 1.0
+        size = self._fixed_size
+        self.pixel_size_m = (size, size) if size else self.grid.pixel_size_m() or (1.0, 1.0)
+        """Height and width, at the centre."""
+
+    def close(self) -> None:
+        with self._lock:
+            self.dataset.close()
+
+    @property
+    def classes(self) -> list[MapClass]:
+        """Those that the file names. Empty unless LandGraph wrote it."""
+        tags = self.dataset.tags(1)
+        names = {int(key[len(CLASS_TAG) :]): tags[key] for key in tags if key.removeprefix(CLASS_TAG).isdigit()}
+        colours = self.dataset.colormap(1) if self.dataset.colorinterp[0] == ColorInterp.palette else {}
+        return [
+            MapClass(value, name, "#" + bytes(colours.get(value, (128,) * 3)[:3]).hex())
+            for value, name in sorted(names.items())
+        ]
+
+    def is_colour_picture(self) -> bool:
+        if self.dataset.count < 3:
+            return False
+        with self._lock, reading(self.dataset):
+            bands = self.dataset.read((1, 2, 3), out_shape=(min(self.grid.height, 256), min(self.grid.width, 256)))
+        return bool((bands != bands[0]).any())
+
+    def windows(self, side: int = 2048) -> Iterator[Window]:
+        return iter(subdivide(self.grid.window, side, side))
+
+    def read_values(self, window: Window, shape: tuple[int, int] | None = None) -> tuple[NDArray, NDArray[np.bool_]]:
+        """The first band as it is stored, and which of its pixels are valid."""
+        dataset = self.dataset
+        with self._lock, reading(dataset):
+            values = dataset.read(1, window=window, out_shape=shape)
+            if MaskFlags.per_dataset in dataset.mask_flag_enums[0]:
+                valid = dataset.read_masks(1, window=window, out_shape=shape) > 0
+            else:
+                valid = np.ones(values.shape, bool)
+            nodata = dataset.nodata
+        if nodata is not None:
+            valid &= values != (int(nodata) if nodata.is_integer() and abs(nodata) < 1e9 else nodata)
+        return values, valid & np.isfinite(values) if values.dtype.kind == "f" else valid
+
+    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        values, valid = self.read_values(window, shape)
+        return np.where(valid, values, NODATA).astype(np.uint8, copy=False)
+
+    def sample(self, pixels: Points, read: Callable[[Window], NDArray[np.uint8]] | None = None) -> NDArray[np.uint8]:
+        """The value under each point, or no-data off the raster."""
+        side, found = 512, np.full(len(pixels), NODATA, np.uint8)
+        inside = np.flatnonzero(((pixels >= 0) & (pixels < (self.grid.width, self.grid.height))).all(1))
+        columns, rows = pixels[inside].astype(np.int64).T
+        blocks = rows // side * self.grid.width + columns // side
+        order = np.argsort(blocks, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1) if len(order) else ():
+            row, column = rows[group], columns[group]
+            window = Window.from_slices((row.min(), row.max() + 1), (column.min(), column.max() + 1))
+            found[inside[group]] = (read or self.read)(window)[row - row.min(), column - column.min()]
+        return found
+
+    def ground_steps(self, pixels: Points) -> NDArray[np.float64]:
+        """As `Grid.ground_steps`, but quick for millions of points: it changes slowly, and is interpolated."""
+        if self._fixed_size:
+            return np.broadcast_to(np.eye(2, 3) * self._fixed_size, (len(pixels), 2, 3))
+        extent = np.array([self.grid.width, self.grid.height])
+        lattice = np.mgrid[0 : 1 : LATTICE * 1j, 0 : 1 : LATTICE * 1j].reshape(2, -1).T
+
+        def terms(points: Points) -> NDArray[np.float64]:
+            return np.polynomial.polynomial.polyvander2d(*points.T, (2, 2))
+
+        fit = np.linalg.lstsq(terms(lattice), self.grid.ground_steps(lattice * extent).reshape(-1, 6))[0]
+        return (terms(pixels / extent) @ fit).reshape(-1, 2, 3)
+
+
+class RoadMap(SavedMap):
+    """A road mask or probability raster, read as percent. Road is 50 and above."""
+
+    def __init__(self, source: str | Path) -> None:
+        super().__init__(source)
+        try:
+            self._road_value, self._certain = self._interpret()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_mask(self) -> bool:
+        return self._road_value is not None
+
+    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        values, valid = self.read_values(window, shape)
+        if self.dataset.nodata == 0:
+            valid |= values == 0  # the usual way to make a mask's background clear
+        if self.is_mask:
+            percent = (values == self._road_value).view(np.uint8) * np.uint8(100)
+        else:
+            percent = values if self._certain == 100 else np.where(valid, values, 0) * (100 / self._certain)
+        return (percent if valid.all() else np.where(valid, percent, NODATA)).astype(np.uint8, copy=False)
+
+    def read_mask(self, window: Window) -> NDArray[np.uint8]:
+        percent = self.read(window)
+        return (percent >= 50).view(np.uint8) | (percent == NODATA) * np.uint8(NODATA)
+
+    def _interpret(self) -> tuple[float | None, float]:
+        """The value that means road in a mask, or else the value that means certainty."""
+        name, title = self.dataset.name, self.dataset.descriptions[0]
+        wanted = "Choose a road mask or a road confidence raster."
+        if title == "road probability":
+            return None, 100
+        if title == "confidence":
+            raise Refusal(f"{name} is the confidence of a land-cover map. {wanted}")
+        if classes := self.classes:
+            roads = [each.value for each in classes if each.name.casefold() in ROAD_NAMES]
+            if not roads:
+                raise Refusal(f"{name} has no class named road. {wanted}")
+            return roads[0], 1
+        if self.is_colour_picture():
+            raise Refusal(f"{name} is a colour picture. {wanted}")
+        levels: set[float] = set()
+        highest = 0.0
+        for window in self.windows():
+            values, valid = self.read_values(window)
+            values = values[valid & (values != 0)]
+            highest = max(highest, float(values.max(initial=0)))
+            if len(levels) < 16:
+                levels.update(np.unique(values)[:16].tolist())
+        if len(levels) <= 1:
+            return highest or 1, 1
+        if min(levels) < 0 or highest > 255 or levels == {1, 255} or 1 < highest < 50:
+            shown = ", ".join(f"{level:g}" for level in sorted(levels)[:6])
+            raise Refusal(
+                f"{name} holds the values {shown}, so it is unclear which is road. Mark no-data, or {wanted.lower()}"
+            )
+        return None, 1 if highest <= 1 else 100 if highest <= 100 else 255

@@ -1,0 +1,68 @@
+"""Opening a raster, with a plain message when that fails."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rasterio
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+from rasterio.io import DatasetReader
+
+from engine.errors import Refusal, Unopenable
+
+warnings.simplefilter("ignore", NotGeoreferencedWarning)
+
+GDAL_OPTIONS = {
+    # By default GDAL shows the lost part of a cut-off JPEG as grey, and of a PNG as black.
+    "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
+    "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
+    "GDAL_HTTP_MAX_RETRY": "3",
+    "GDAL_HTTP_RETRY_DELAY": "1",
+    "GDAL_HTTP_CONNECTTIMEOUT": "20",
+    "GDAL_HTTP_LOW_SPEED_TIME": "60",
+    "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
+}
+for _name, _value in GDAL_OPTIONS.items():
+    os.environ.setdefault(_name, _value)
+
+
+def open_raster(source: str | os.PathLike[str]) -> DatasetReader:
+    source = os.fspath(source)
+    try:
+        # An absolute path cannot be mistaken for an address, whatever is in its name.
+        dataset = rasterio.open(os.path.abspath(source) if os.path.exists(source) else source)
+    except (RasterioError, ValueError) as error:
+        if os.path.exists(source):
+            cause = "is not a raster, or is damaged" if os.access(source, os.R_OK) else "may not be read by you"
+            raise Unopenable(f"{source} {cause}. Choose an image such as a GeoTIFF, JPEG or PNG.") from error
+        if source.startswith("/vsi") or ":" in source[2:]:
+            raise Unopenable(f"Cannot open {source} ({error}). Check the address.") from error
+        raise Refusal(f"There is no file at {source}. Check the path.") from error
+    if not dataset.count:
+        with dataset:
+            raise Refusal(
+                f"{source} has no bands of its own. Name one of its parts: {' '.join(dataset.subdatasets[:3])}"
+            )
+    return dataset
+
+
+@contextmanager
+def reading(dataset: DatasetReader) -> Iterator[None]:
+    try:
+        with rasterio.Env():
+            yield
+    except RasterioError as error:
+        raise Refusal(
+            f"Part of {dataset.name} cannot be read: it is damaged, cut short or out of reach "
+            f"({error.__cause__ or error}). Fetch or export it again."
+        ) from error
+
+
+def files_of(dataset: DatasetReader) -> Iterator[str]:
+    """Every file that the raster is made of, through virtual rasters within virtual rasters."""
+    for name in dataset.files:
+        yield name
+        if name != dataset.files[0] and name.lower().endswith(".vrt") and os.path.exists(name):
+            with open_raster(name) as inner:
+                yield from files_of(inner)

@@ -1,0 +1,53 @@
+"""What a run leaves to look at: curves.svg, samples.png and report.html."""
+
+import base64
+import itertools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from engine.datasets.folder import Sample, Split
+from engine.files import staged
+from engine.inference.segmenter import Segmenter
+from engine.inference.stream import Stream
+from engine.rasters.result import NODATA
+from engine.reports.pages import write_page
+from engine.reports.pictures import overlay, sheet
+
+SAMPLES, SIDE = 3, 384
+
+
+def write_report(out: Path, log: Path, segmenter: Segmenter, splits: Sequence[Split]) -> None:
+    card = segmenter.card
+    records = [json.loads(line) for line in log.read_bytes().splitlines()]
+    charts = {
+        "Training loss": [(each["step"], sum(each["loss"].values())) for each in records],
+        "IoU on held-out labels": [(each["step"], each["score"]) for each in records],
+    }
+    write_page("curves.svg", out / "curves.svg", charts=charts)
+    in_turn = itertools.zip_longest(*([(split, sample) for sample in split.samples] for split in splits))
+    chosen = itertools.islice(filter(None, itertools.chain.from_iterable(in_turn)), SAMPLES)
+    with staged(out / "samples.png") as scratch:
+        sheet(("Image", "Labels", "Map"), [_pictures(*pair, segmenter) for pair in chosen]).save(
+            scratch, compress_level=1
+        )
+    samples = base64.b64encode((out / "samples.png").read_bytes()).decode()
+    names = [each.name for each in card.classes]
+    write_page(
+        "training.html", out / "report.html", card=card, charts=charts, samples=samples, names=names, unit="pixels"
+    )
+
+
+def _pictures(split: Split, sample: Sample, segmenter: Segmenter) -> list[NDArray[np.uint8]]:
+    classes = segmenter.card.classes
+    allowed = split.scheme.allowed(classes)
+    shown = np.where(allowed.sum(1) == 1, np.array([each.value for each in classes])[allowed.argmax(1)], NODATA)
+    window = Window.from_slices(*((max(0, (side - SIDE) // 2), min(side, (side + SIDE) // 2)) for side in sample.shape))
+    patch, labels = sample.read(window)
+    with sample.open() as imagery:
+        mapped = Stream(imagery, segmenter, window=window).whole("classes")
+    return [patch.pixels, overlay(patch.pixels, shown[labels], classes), overlay(patch.pixels, mapped, classes)]

@@ -1,0 +1,150 @@
+"""A training run, from dataset folders to DIR/model.safetensors."""
+
+import json
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from engine.datasets.crops import CropSampler
+from engine.datasets.folder import read_split
+from engine.errors import Cancelled, Refusal
+from engine.inference.device import Device
+from engine.inference.segmenter import Segmenter
+from engine.metrics.validation import validate
+from engine.models import file as model_file
+from engine.models.file import Model
+from engine.progress import Progress
+from engine.training.new_model import bands_of, new_model, parent_of
+from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
+from engine.training.report import write_report
+from engine.training.trainer import Trainer, stored_card
+
+CHECKPOINT_SECONDS = 60
+SAVING_SECONDS = 5
+VALIDATIONS = (0.1, 0.25, 0.5, 0.7, 0.85)
+"""The points of a run at which it is scored, besides its end."""
+VALIDATION_SHARE = 0.12
+"""The most of a timed run that one scoring may take, and that all but the last may take together."""
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    done: float = 0.0
+    seconds: float = 0.0
+    best: float = -1.0
+    val_stride: int = 1
+    """Every so many images of val are scored. Settled once, so that scores can be compared."""
+
+
+class Run:
+    def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
+        self.plan, self.out, self.progress = plan, out, progress
+        device, checkpoint = Device(plan.device), out / CHECKPOINT_FILE
+        resumed = model_file.build(stored_card(checkpoint)) if resume and checkpoint.exists() else None
+        parent = resumed or parent_of(plan)
+        training, self.validation = (
+            [read_split(Path(folder), part, bands_of(plan, parent)) for folder in plan.data]
+            for part in ("train", "val")
+        )
+        torch.manual_seed(plan.seed)
+        self.trainer = Trainer(resumed or new_model(plan, parent, training), plan, device)
+        self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
+        torch.manual_seed(plan.seed + self.trainer.steps)
+        self.shares = plan.shares or [1.0] * len(training)
+        self.crops = CropSampler(
+            training, self.shares, plan.favour, self.trainer.card, plan.crop, plan.seed + self.trainer.steps
+        )
+        self.losses: list[dict[str, float]] = []
+        self.validation_seconds = 0.0
+        plan.save(out)
+        progress.note(f"Training {plan.architecture.upper()} on {device}.")
+
+    def train(self, started: float) -> Path:
+        """`started` is the `time.monotonic()` from which the plan's minutes count."""
+        try:
+            self._loop(started)
+        except (Cancelled, KeyboardInterrupt):
+            # A long scoring would be cut off, and the checkpoint is the more precious.
+            self._checkpoint()
+            if self.losses and (self.validation_seconds < SAVING_SECONDS or self.position.best < 0):
+                self._keep_if_best()
+            self._report()
+            raise
+        self._report()
+        return self.out / MODEL_FILE
+
+    def _loop(self, started: float) -> None:
+        position, budget = self.position, self.plan.minutes * 60
+        started -= position.seconds
+        saved, scoring = time.monotonic(), 0.0
+        while position.done < 1:
+            before = position.done
+            self._step(started + budget)
+            now = time.monotonic()
+            due = any(before < point <= position.done for point in VALIDATIONS)
+            affordable = (
+                self.plan.steps or scoring + self.validation_seconds <= VALIDATION_SHARE * budget * position.done
+            )
+            if position.done >= 1 or (due and affordable):
+                self._keep_if_best()
+                self.validation_seconds = time.monotonic() - now
+                scoring += self.validation_seconds
+            position.seconds = time.monotonic() - started
+            if position.done >= 1 or now - saved > CHECKPOINT_SECONDS:
+                self._checkpoint()
+                saved = now
+            self.progress.advance(position.done, f"step {self.trainer.steps}, best IoU {max(position.best, 0):.3f}")
+
+    def _step(self, deadline: float) -> None:
+        plan, position, started = self.plan, self.position, time.monotonic()
+        losses = self.trainer.step(self.crops.batch(plan.batch), position.done)
+        if not math.isfinite(sum(losses.values())):
+            raise Refusal(f"The loss is not finite at step {self.trainer.steps}. Lower --learning-rate.")
+        self.losses.append(losses)
+        took = time.monotonic() - started
+        if len(self.losses) <= 3 and (not self.validation_seconds or self.trainer.steps <= 3):
+            self._size_validation(took)
+        if plan.steps:
+            position.done = self.trainer.steps / plan.steps
+        else:
+            # This step's share of the time that was left, so that set-up and scoring skip none of the schedule.
+            left = deadline - self.validation_seconds - started
+            position.done = 1.0 if left <= took else position.done + (1 - position.done) * took / left
+
+    def _size_validation(self, step_seconds: float) -> None:
+        """Score only a part of val if all of it would break the time budget."""
+        pixels = sum(math.prod(sample.shape) for split in self.validation for sample in split.samples)
+        seconds = step_seconds / 4 * pixels / (self.plan.batch * self.plan.crop**2)  # a step is about four passes
+        if self.position.best < 0:
+            allowed = math.inf if self.plan.steps else VALIDATION_SHARE * self.plan.minutes * 60
+            self.position.val_stride = max(1, math.ceil(seconds / allowed))
+        self.validation_seconds = seconds / self.position.val_stride
+
+    def _keep_if_best(self) -> None:
+        trainer, position = self.trainer, self.position
+        splits = [replace(split, samples=split.samples[:: position.val_stride]) for split in self.validation]
+        card, score = validate(Model(trainer.card, trainer.average), splits, self.shares, trainer.device)
+        if score >= position.best:
+            position.best = score
+            card = replace(card, training=self.plan.recipe() | {"steps_taken": trainer.steps})
+            model_file.save(Model(card, trainer.average), self.out / MODEL_FILE)
+            self._checkpoint()
+        losses = {name: sum(each[name] for each in self.losses) / len(self.losses) for name in self.losses[0]}
+        self.losses = []
+        with (self.out / LOG_FILE).open("a", encoding="utf-8") as log:
+            print(json.dumps({"step": trainer.steps, "score": score, "loss": losses, "val": card.scores}), file=log)
+        part = f"one in {position.val_stride} images of val" if position.val_stride > 1 else "val"
+        self.progress.note(f"Step {trainer.steps}: IoU {score:.3f} on {part} (best {position.best:.3f}).")
+
+    def _checkpoint(self) -> None:
+        self.trainer.save_state(self.out / CHECKPOINT_FILE, asdict(self.position))
+
+    def _report(self) -> None:
+        if (self.out / LOG_FILE).exists():
+            best = Segmenter(model_file.load(self.out / MODEL_FILE), self.trainer.device)
+            write_report(self.out, self.out / LOG_FILE, best, self.validation)

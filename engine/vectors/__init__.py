@@ -1,0 +1,1 @@
+"""From result rasters to polygons and a road network."""

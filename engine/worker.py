@@ -1,0 +1,107 @@
+"""The warm engine that the plugin talks to: the commands, over JSON lines.
+
+In:  {"command": "predict", "arguments": [...]}, and {"cancel": true} while that runs.
+     {"preload": true} loads the libraries ahead of a job, and gets no reply.
+Out: any number of {"note": text} and {"progress": 0 to 1}, and then one of
+     {"result": value}, {"refusal": text, "unopenable": bool}, {"cancelled": true} and {"failure": traceback}.
+
+It ends when its input closes, which happens however its parent ends, or after a long idle time.
+"""
+
+import contextlib
+import importlib
+import json
+import os
+import queue
+import sys
+import threading
+import time
+import traceback
+from typing import Any, TextIO
+
+from engine.errors import Cancelled, Refusal, Unopenable, without_secrets
+from engine.progress import Progress
+
+COMMANDS = ("predict", "network", "assess", "train", "check")
+REPAIR = "Set up or repair the engine in LandGraph's settings."
+IDLE_SECONDS = 600
+GRACE_SECONDS = 5
+
+
+class Channel(Progress):
+    def __init__(self, requests: TextIO, replies: TextIO) -> None:
+        self.requests, self.replies = requests, replies
+        self.jobs: queue.Queue[dict[str, Any] | None] = queue.Queue()
+        self.cancelled = threading.Event()
+
+    def listen(self) -> None:
+        for line in self.requests:
+            message = json.loads(line)
+            if message.get("cancel"):
+                self.cancelled.set()
+            else:
+                self.cancelled.clear()
+                self.jobs.put(message)
+        self.cancelled.set()
+        self.jobs.put(None)
+        # A job that is stuck, on a dead server say, must not outlive QGIS.
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+    def send(self, **message: object) -> None:
+        try:
+            print(json.dumps(message), file=self.replies, flush=True)
+        except OSError:
+            self.cancelled.set()
+
+    def note(self, text: str) -> None:
+        self.send(note=without_secrets(text))
+
+    def advance(self, done: float, detail: str = "") -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
+        self.send(progress=done)
+
+
+def serve(channel: Channel) -> None:
+    while True:
+        try:
+            request = channel.jobs.get(timeout=IDLE_SECONDS)
+        except queue.Empty:
+            return
+        if request is None:
+            return
+        if request.get("preload"):
+            with contextlib.suppress(Exception):  # the job that follows reports it
+                importlib.import_module("engine.inference.prediction")
+            continue
+        try:
+            if request["command"] not in COMMANDS:
+                raise Refusal(f"The engine has no command '{request['command']}'.")
+            command = importlib.import_module(f"engine.{request['command']}")
+            channel.send(result=command.job(request["arguments"], channel))
+        except Refusal as refusal:
+            channel.send(refusal=str(refusal), unopenable=isinstance(refusal, Unopenable))
+        except ImportError as error:
+            channel.send(refusal=f"{sys.executable} cannot run the engine: {error}. {REPAIR}", unopenable=False)
+        except Cancelled:
+            channel.send(cancelled=True)
+        except Exception:
+            channel.send(failure=without_secrets(traceback.format_exc()))
+
+
+def main() -> None:
+    # The protocol gets private copies of the pipes: libraries print to standard output, and on Windows
+    # loading one hangs while a thread waits on standard input.
+    requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    channel = Channel(requests, replies)
+    threading.Thread(target=channel.listen, daemon=True).start()
+    serve(channel)
+    sys.stderr.flush()
+    os._exit(0)  # the listener may be blocked on the pipe
+
+
+if __name__ == "__main__":
+    main()
