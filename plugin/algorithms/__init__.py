@@ -1,0 +1,1 @@
+"""One file for each Processing algorithm, and what they share."""

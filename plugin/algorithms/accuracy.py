@@ -1,0 +1,83 @@
+"""landgraph:accuracy"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import client, styling
+from ..raster_source import RasterSource
+from ..resources import tr
+from ..vector_source import save_source
+from .base import Algorithm, Parameters, number, option, style_on_load
+
+
+class Accuracy(Algorithm):
+    NAME = "accuracy"
+
+    def displayName(self) -> str:
+        return tr("Assess accuracy")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "<p>Compares a map with what you know to be true. You get a report, with the confusion matrix and each "
+            "class's accuracy, and a layer that shows where the two disagree.</p>"
+            "<p>The reference is polygons or points with a class field, road lines, or a raster, in any coordinate "
+            "system. Classes are matched by name or by value. Only places that the reference covers are scored. "
+            "Road lines, and road polygons with no field, must show every road on the map.</p>"
+        )
+
+    def initAlgorithm(self, config: Any = None) -> None:
+        add = self.addParameter
+        add(QgsProcessingParameterRasterLayer("INPUT", tr("Map to assess")))
+        add(
+            QgsProcessingParameterFeatureSource(
+                "REFERENCE", tr("Reference polygons, points or road lines"), optional=True
+            )
+        )
+        add(QgsProcessingParameterField("FIELD", tr("Class field"), None, "REFERENCE", optional=True))
+        add(QgsProcessingParameterRasterLayer("REFERENCE_RASTER", tr("Or a reference raster"), optional=True))
+        add(QgsProcessingParameterBoolean("SKIP_UNMATCHED", tr("Skip unmatched classes"), False))
+        self.add_advanced(number("WIDTH", tr("Width of road lines, in metres"), 7, 0.1))
+        add(QgsProcessingParameterFileDestination("OUTPUT", tr("Report"), "HTML files (*.html)"))
+        add(QgsProcessingParameterRasterDestination("DISAGREEMENT", tr("Disagreement"), None, True))
+        self.addOutput(QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Overall accuracy")))
+        self.addOutput(QgsProcessingOutputNumber("MEAN_IOU", tr("Mean IoU")))
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
+        self.source = RasterSource(self.raster("INPUT", parameters, context))
+        self.features = self.parameterAsSource(parameters, "REFERENCE", context)
+        raster = self.parameterAsRasterLayer(parameters, "REFERENCE_RASTER", context)
+        if (raster is None) == (self.features is None):
+            raise QgsProcessingException(tr("Choose one reference: a vector layer, or a raster."))
+        self.reference = RasterSource(raster) if raster else None
+        return True
+
+    def work(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        field = self.parameterAsString(parameters, "FIELD", context)
+        reference = self.reference.file(feedback) if self.reference else save_source(self.features, field, context)
+        report = self.parameterAsFileOutput(parameters, "OUTPUT", context)
+        disagreement = self.parameterAsOutputLayer(parameters, "DISAGREEMENT", context)
+        arguments = [self.source.file(feedback), reference, option("report", report)]
+        arguments.append(f"--width={self.parameterAsDouble(parameters, 'WIDTH', context)}")
+        arguments += [f"--field={field}"] if field and not self.reference else []
+        arguments += [option("disagreement", disagreement)] if disagreement else []
+        arguments += ["--skip-unmatched"] if self.parameterAsBoolean(parameters, "SKIP_UNMATCHED", context) else []
+        scores = client.run("assess", arguments, feedback)
+        style_on_load(context, disagreement, f"{self.source.name} {tr('disagreement')}", styling.own_palette)
+        figures = {"OVERALL_ACCURACY": scores["overall_accuracy"], "MEAN_IOU": scores["mean_iou"]}
+        return {"OUTPUT": report, "DISAGREEMENT": disagreement, **figures}

@@ -1,0 +1,164 @@
+"""What the land-cover and road algorithms share."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsFields,
+    QgsGeometry,
+    QgsProcessing,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingMultiStepFeedback,
+    QgsProcessingParameterBand,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterExtent,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import client, models, settings, styling
+from ..raster_source import RasterSource
+from ..resources import tr
+from ..vector_source import features_in, save_shapes
+from .base import Algorithm, Parameters, load_vectors, number, option, style_on_load
+
+
+def shared_help() -> str:
+    return tr(
+        "<p>The image can be any true-colour or grey raster with pixels of 4 m or finer, in any coordinate system, "
+        "or a web layer. About 1 m or finer works best. For a quick preview, set <b>Extent</b> to the current view. "
+        "Web layers need an extent or an area.</p>"
+        "<p>The bands, coordinate system and no-data that you set on the layer are used. The log says what was made "
+        "of the image. The work is done on this computer, and nothing is uploaded.</p>"
+    )
+
+
+class Mapping(Algorithm):
+    """A subclass is named for its task, and says what differs."""
+
+    def raster_outputs(self) -> dict[str, str]:
+        """Each output's title, by its name. All but OUTPUT are optional, and are named for the engine's options."""
+        raise NotImplementedError
+
+    def vector_layers(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def vector_sizes(self) -> dict[str, tuple[str, float]]:
+        """Title and default of each setting, by its name."""
+        raise NotImplementedError
+
+    def initAlgorithm(self, config: Any = None) -> None:
+        add, polygons = self.addParameter, [QgsProcessing.SourceType.TypeVectorPolygon]
+        add(QgsProcessingParameterRasterLayer("INPUT", tr("Aerial image")))
+        add(QgsProcessingParameterExtent("EXTENT", tr("Extent"), optional=True))
+        add(QgsProcessingParameterFeatureSource("AREA", tr("Only inside these polygons"), polygons, optional=True))
+        names = list(models.available(self.NAME))
+        add(
+            QgsProcessingParameterEnum("MODEL", tr("Model"), names, defaultValue=models.SHIPPED, usesStaticStrings=True)
+        )
+        advanced = self.add_advanced
+        advanced(
+            QgsProcessingParameterFile("MODEL_FILE", tr("Or a model file"), extension="safetensors", optional=True)
+        )
+        advanced(QgsProcessingParameterBand("BANDS", tr("Red, green and blue bands"), None, "INPUT", True, True))
+        advanced(number("PIXEL_SIZE", tr("True pixel size in metres, if the image has it wrong"), None))
+        for name, (title, default) in self.vector_sizes().items():
+            advanced(number(name, title, default))
+        for name, title in self.raster_outputs().items():
+            add(QgsProcessingParameterRasterDestination(name, title, None, name != "OUTPUT", name == "OUTPUT"))
+        add(
+            QgsProcessingParameterFileDestination(
+                "VECTORS", tr("Vector layers"), "GeoPackage (*.gpkg)", None, True, False
+            )
+        )
+        self.add_vector_outputs(self.vector_layers())
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
+        self.source = RasterSource(self.raster("INPUT", parameters, context))
+        self.area_source = self.parameterAsSource(parameters, "AREA", context)
+        self.extent = self.parameterAsExtentGeometry(parameters, "EXTENT", context, self.source.crs)
+        return True
+
+    def work(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        chosen = self.parameterAsFile(parameters, "MODEL_FILE", context)
+        listed = self.parameterAsEnumString(parameters, "MODEL", context)
+        model = Path(chosen) if chosen else models.available(self.NAME).get(listed, models.folder() / listed)
+        rasters = {name: self.parameterAsOutputLayer(parameters, name, context) for name in self.raster_outputs()}
+        vectors = self.parameterAsFileOutput(parameters, "VECTORS", context)
+        outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
+
+        arguments = [option("model", str(model)), f"--device={settings.device()}"]
+        arguments += [option("out" if name == "OUTPUT" else name.lower(), path) for name, path in outputs.items()]
+        arguments += size_options(self, self.vector_sizes(), parameters, context)
+        arguments += self.source.options(self.parameterAsInts(parameters, "BANDS", context))
+        if size := self.parameterAsDouble(parameters, "PIXEL_SIZE", context):
+            arguments.append(f"--pixel-size={size}")
+        area = self._area(context)
+        if area is not None:
+            # With no coordinate system, the engine takes it to be in the raster's own.
+            arguments.append(
+                option("area", save_shapes([(area, [])], QgsFields(), QgsCoordinateReferenceSystem(), context))
+            )
+        self._predict(arguments, area, model, feedback)
+
+        styles = {"CONFIDENCE": styling.percent}
+        for name, title in self.raster_outputs().items():
+            style_on_load(
+                context, rasters[name], f"{self.source.name} {title.lower()}", styles.get(name, styling.own_palette)
+            )
+        return {
+            **outputs,
+            **(load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}),
+        }
+
+    def _area(self, context: QgsProcessingContext) -> QgsGeometry | None:
+        extent = None if self.extent.isEmpty() else self.extent
+        if self.area_source is None:
+            return extent
+        features = features_in(self.area_source, self.source.crs, context)
+        area = QgsGeometry.unaryUnion([feature.geometry().makeValid() for feature in features])
+        area = area if extent is None else area.intersection(extent)
+        if area.area() <= 0:
+            raise QgsProcessingException(tr("There are no polygons to map inside. Check the selection and the extent."))
+        return area
+
+    def _predict(
+        self, arguments: list[str], area: QgsGeometry | None, model: Path, feedback: QgsProcessingFeedback
+    ) -> None:
+        if self.source.path:
+            try:
+                client.run("predict", [self.NAME, self.source.path, *arguments], feedback)
+                return
+            except client.Unopenable:
+                if any(each.endswith(f"={self.source.path}") for each in arguments):
+                    raise QgsProcessingException(
+                        tr("An output is also the input. Choose another name for it.")
+                    ) from None
+        card, steps = models.read_card(model), QgsProcessingMultiStepFeedback(2, feedback)
+        exported = self.source.export(
+            None if area is None else area.boundingBox(), card.finest_pixel_m if card else 1, steps
+        )
+        steps.setCurrentStep(1)
+        try:
+            client.run("predict", [self.NAME, exported, *arguments], steps)
+        finally:
+            os.remove(exported)
+
+
+def size_options(
+    algorithm: Algorithm, sizes: dict[str, Any], parameters: Parameters, context: QgsProcessingContext
+) -> list[str]:
+    return [
+        f"--{name.lower().replace('_', '-')}={algorithm.parameterAsDouble(parameters, name, context)}" for name in sizes
+    ]

@@ -1,0 +1,63 @@
+"""landgraph:roadnetwork"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from .. import client
+from ..raster_source import RasterSource
+from ..resources import tr
+from .base import Algorithm, Parameters, load_vectors, number, option
+from .mapping import size_options
+from .roads import network_help, road_layers, road_sizes
+
+
+class RoadNetwork(Algorithm):
+    NAME = "roadnetwork"
+
+    def displayName(self) -> str:
+        return tr("Build a road network")
+
+    def shortHelpString(self) -> str:
+        about = tr(
+            "<p>Turns a saved road mask or road confidence raster into a network, in seconds, so that you can try "
+            "other settings. Confidence is the better input: it shows which gaps are worth bridging.</p>"
+        )
+        return about + network_help()
+
+    def initAlgorithm(self, config: Any = None) -> None:
+        self.addParameter(QgsProcessingParameterRasterLayer("INPUT", tr("Road mask or road confidence")))
+        self.add_advanced(
+            QgsProcessingParameterRasterLayer("BORDERS", tr("Road borders of the same run"), optional=True)
+        )
+        for name, (title, default) in road_sizes().items():
+            self.addParameter(number(name, title, default))
+        self.addParameter(QgsProcessingParameterFileDestination("OUTPUT", tr("Road network"), "GeoPackage (*.gpkg)"))
+        self.add_vector_outputs(road_layers())
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
+        self.source = RasterSource(self.raster("INPUT", parameters, context))
+        borders = self.parameterAsRasterLayer(parameters, "BORDERS", context)
+        self.borders = RasterSource(borders) if borders else None
+        return True
+
+    def work(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        out = self.parameterAsFileOutput(parameters, "OUTPUT", context)
+        arguments = [
+            self.source.file(feedback),
+            option("out", out),
+            *size_options(self, road_sizes(), parameters, context),
+        ]
+        if self.borders:
+            arguments.append(f"--borders={self.borders.file(feedback)}")
+        client.run("network", arguments, feedback)
+        return {"OUTPUT": out, **load_vectors(context, out, road_layers(), self.source.name)}

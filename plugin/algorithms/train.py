@@ -1,0 +1,140 @@
+"""landgraph:train"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsApplication,
+    QgsProcessing,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputString,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterString,
+    QgsProcessingUtils,
+    QgsWkbTypes,
+)
+from qgis.PyQt.QtCore import QMetaObject, Qt
+
+from .. import client, models, settings
+from ..raster_source import RasterSource
+from ..resources import tr
+from ..vector_source import features_in, save_source
+from .base import Algorithm, Parameters, number, option
+
+SAVING_SECONDS = 15
+"""After Cancel, the time that the engine has to score and save its model."""
+
+
+class Train(Algorithm):
+    NAME = "train"
+
+    def displayName(self) -> str:
+        return tr("Train your own model")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "<p>Teaches the shipped model your own classes or landscape.</p>"
+            "<p><b>Land cover:</b> draw polygons, with a field that names each one's class. Fifteen small ones for "
+            "each class, spread over the image, are a good start. What you leave unlabelled is ignored.</p>"
+            "<p><b>Roads:</b> give road lines, their width, and polygons in which every road is drawn.</p>"
+            "<p>Some of the labels are held back to score the model. It then appears under <b>Model</b> in the mapping "
+            "algorithms, and its file is all that a colleague needs. Cancel keeps the best model so far.</p>"
+        )
+
+    def initAlgorithm(self, config: Any = None) -> None:
+        add, kinds = self.addParameter, QgsProcessing.SourceType
+        add(QgsProcessingParameterMultipleLayers("INPUT", tr("Aerial images"), kinds.TypeRaster))
+        labels = [kinds.TypeVectorPolygon, kinds.TypeVectorLine]
+        add(QgsProcessingParameterFeatureSource("LABELS", tr("Class polygons, or road lines"), labels))
+        add(QgsProcessingParameterField("FIELD", tr("Class field (land cover)"), None, "LABELS", optional=True))
+        add(
+            QgsProcessingParameterFeatureSource(
+                "AREA", tr("Where every road is drawn (roads)"), labels[:1], optional=True
+            )
+        )
+        add(number("WIDTH", tr("Road width, in metres (roads)"), 7, 0.1))
+        add(number("MINUTES", tr("Minutes to train"), 5, 0.05))
+        add(QgsProcessingParameterString("NAME", tr("Name of the model"), tr("my model")))
+        add(QgsProcessingParameterFileDestination("OUTPUT", tr("Model file"), "LandGraph model (*.safetensors)"))
+        add(QgsProcessingParameterFileDestination("REPORT", tr("Report"), "HTML files (*.html)", optional=True))
+        self.addOutput(QgsProcessingOutputString("MODEL", tr("Name in the list of models")))
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
+        self.sources = [RasterSource(layer) for layer in self.parameterAsLayerList(parameters, "INPUT", context)]
+        self.labels = self.parameterAsSource(parameters, "LABELS", context)
+        self.area = self.parameterAsSource(parameters, "AREA", context)
+        if not self.sources or self.labels is None:
+            raise QgsProcessingException(tr("Choose at least one image, and a layer of labels."))
+        return True
+
+    def work(
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
+        roads = QgsWkbTypes.geometryType(self.labels.wkbType()) == QgsWkbTypes.GeometryType.LineGeometry
+        field = None if roads else self.parameterAsString(parameters, "FIELD", context)
+        if not roads and not field:
+            raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
+        outputs = {name: self.parameterAsFileOutput(parameters, name, context) for name in ("OUTPUT", "REPORT")}
+        run = Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()))
+        arguments = [
+            f"--model={'hns-gnn' if roads else 'gib-rss'}",
+            option("out", str(run)),
+            f"--device={settings.device()}",
+        ]
+        arguments += [
+            f"--{name.lower()}={self.parameterAsDouble(parameters, name, context)}" for name in ("MINUTES", "WIDTH")
+        ]
+        arguments += [
+            option("labels", save_source(self.labels, field, context)),
+            *([f"--field={field}"] if field else []),
+        ]
+        if self.area is not None:
+            arguments.append(option("area", save_source(self.area, None, context)))
+        try:
+            try:
+                self._train(arguments, context, feedback, export=False)
+            except client.Unopenable:
+                self._train(arguments, context, feedback, export=True)
+        except client.Cancelled:
+            if not (run / "model.safetensors").exists():
+                raise
+
+        # The list comes first, so that a bad output path cannot cost the training.
+        name = models.add(run / "model.safetensors", self.parameterAsString(parameters, "NAME", context))
+        feedback.pushInfo(tr("The model is in the list as '{name}'.").format(name=name))
+        _refresh_lists()
+        for made, path in zip((run / "model.safetensors", run / "report.html"), outputs.values()):
+            if path and made.exists():
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                Path(shutil.copyfile(made, f"{path}.part")).replace(path)
+        return {**outputs, "MODEL": name}
+
+    def _train(
+        self, arguments: list[str], context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
+    ) -> None:
+        images = []
+        for source in self.sources:
+            path = source.path
+            if export or not path:
+                boxes = [each.geometry().boundingBox() for each in features_in(self.labels, source.crs, context)]
+                for box in boxes:
+                    boxes[0].combineExtentWith(box)
+                path = source.export(boxes[0] if boxes else None, 0.5, feedback)
+            # Each image's overrides follow it.
+            images += [f"--image={path}", *source.options()]
+        client.run("train", [*arguments, *images], feedback, grace=SAVING_SECONDS)
+
+
+def _refresh_lists() -> None:
+    if provider := QgsApplication.processingRegistry().providerById("landgraph"):
+        # On the provider's own thread: at once if that is this one, and otherwise queued.
+        QMetaObject.invokeMethod(provider, "refresh", Qt.ConnectionType.AutoConnection)

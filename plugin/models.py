@@ -1,0 +1,59 @@
+"""The models on offer: the shipped ones, and the user's own in their profile."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from . import settings
+from .resources import ROOT
+
+SHIPPED = "shipped"
+_TASKS = {"gib-rss": "landcover", "hns-gnn": "roads"}
+_MOST_HEADER_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class Card:
+    task: str
+    classes: list[tuple[int, str, str]]
+    """Value, name and colour."""
+    finest_pixel_m: float
+
+
+def read_card(path: Path) -> Card | None:
+    """None for a file that is not a LandGraph model. The engine says what is wrong with it."""
+    try:
+        with path.open("rb") as file:
+            size = min(int.from_bytes(file.read(8), "little"), _MOST_HEADER_BYTES)
+            card = json.loads(json.loads(file.read(size))["__metadata__"]["landgraph"])
+        classes = [(each["value"], each["name"], each["colour"]) for each in card["classes"]]
+        return Card(_TASKS[card["architecture"]], classes, card["pixel_size_m"][0])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def folder() -> Path:
+    return settings.profile_folder() / "models"
+
+
+def available(task: str) -> dict[str, Path]:
+    found = {SHIPPED: ROOT / "engine" / "weights" / f"{task}.safetensors"}
+    for path in sorted(folder().glob("*.safetensors")):
+        if (card := read_card(path)) and card.task == task:
+            found.setdefault(path.stem, path)
+    return found
+
+
+def add(model: Path, name: str) -> str:
+    """Copy a model into the list, and return its name there. No earlier model is replaced."""
+    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name)[:80].strip(" .") or "model"
+    names = (name if number == 1 else f"{name} {number}" for number in count(1))
+    name = next(each for each in names if each != SHIPPED and not (folder() / f"{each}.safetensors").exists())
+    folder().mkdir(parents=True, exist_ok=True)
+    Path(shutil.copyfile(model, folder() / f"{name}.part")).replace(folder() / f"{name}.safetensors")
+    return name

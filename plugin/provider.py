@@ -1,0 +1,43 @@
+"""LandGraph's entry in the Processing Toolbox."""
+
+from __future__ import annotations
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtCore import pyqtSlot
+from qgis.PyQt.QtGui import QIcon
+
+from .algorithms.accuracy import Accuracy
+from .algorithms.landcover import LandCover
+from .algorithms.roadnetwork import RoadNetwork
+from .algorithms.roads import Roads
+from .algorithms.setup import Setup
+from .algorithms.train import Train
+from .resources import icon
+
+
+class Provider(QgsProcessingProvider):
+    def id(self) -> str:
+        return "landgraph"
+
+    def name(self) -> str:
+        return "LandGraph"
+
+    def icon(self) -> QIcon:
+        return icon("landgraph")
+
+    def loadAlgorithms(self) -> None:
+        for algorithm in (LandCover, Roads, RoadNetwork, Accuracy, Train, Setup):
+            self.addAlgorithm(algorithm())
+
+    @pyqtSlot()
+    def refresh(self) -> None:
+        self.refreshAlgorithms()
+
+    def supportedOutputRasterLayerExtensions(self) -> list[str]:
+        return ["tif", "tiff"]
+
+    def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
+        return [("GTiff", "tif"), ("GTiff", "tiff")]
+
+    def supportsNonFileBasedOutput(self) -> bool:
+        return False

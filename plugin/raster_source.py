@@ -1,0 +1,173 @@
+"""A QGIS raster layer as the engine should read it: its file and the user's overrides, or else an export."""
+
+from __future__ import annotations
+
+import math
+import os
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateTransformContext,
+    QgsDistanceArea,
+    QgsMultiBandColorRenderer,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingUtils,
+    QgsProviderRegistry,
+    QgsRasterBlockFeedback,
+    QgsRasterFileWriter,
+    QgsRasterLayer,
+    QgsRasterPipe,
+    QgsRectangle,
+)
+from qgis.PyQt.QtCore import Qt
+
+from .client import Cancelled
+from .resources import tr
+
+MOST_WEB_PIXELS, MOST_EXPORT_PIXELS = 250e6, 4e9
+MARGIN = 64
+"""Context exported around the area, in pixels."""
+_RED, _GREEN, _BLUE = 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
+
+
+class RasterSource:
+    """Made on the main thread, and then safe to use from an algorithm's own."""
+
+    def __init__(self, layer: QgsRasterLayer) -> None:
+        provider = layer.dataProvider()
+        self.name, self.crs, self.extent = layer.name(), layer.crs(), layer.extent()
+        self.is_web = provider.dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
+        self.path = _plain_path(layer)
+        self._bands = [] if self.is_web else _shown_bands(layer)
+        self._overrides = [] if self.is_web else _nodata_override(layer)
+        if layer.crs().isValid() and layer.crs() != provider.crs():
+            self._overrides.append(f"--crs={layer.crs().toWkt()}")
+        self._size = (provider.xSize(), provider.ySize())
+        # Cloning opens the source again, so a plain file is cloned only if the engine cannot read it.
+        self._provider = None if self.path else provider.clone()
+        self._address = (layer.providerType(), layer.source())
+
+    def options(self, bands: list[int] | None = None) -> list[str]:
+        """The engine's options for what the user set on the layer."""
+        bands = bands or self._bands
+        return self._overrides + (["--bands=" + ",".join(map(str, bands))] if bands else [])
+
+    def file(self, feedback: QgsProcessingFeedback) -> str:
+        """All of the layer, for a map that is no web layer."""
+        return self.path or self.export(None, 1.0, feedback)
+
+    def export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
+        """Write the layer, or its part around `area`, to a temporary GeoTIFF."""
+        provider = self._provider or QgsProviderRegistry.instance().createProvider(*self._address)
+        area = self.extent if area is None else area.intersect(self.extent)
+        if area.isEmpty():
+            raise QgsProcessingException(tr("The area does not overlap the raster. Check both."))
+        if all(self._size) and not self.is_web:
+            steps, limit = (
+                (self.extent.width() / self._size[0], self.extent.height() / self._size[1]),
+                MOST_EXPORT_PIXELS,
+            )
+        else:
+            steps, limit = self._web_steps(area, pixel_size_m, provider.nativeResolutions()), MOST_WEB_PIXELS
+        extent, columns, rows = self._snapped(area, steps)
+        if columns * rows > limit:
+            message = tr(
+                "That part of '{layer}' is {columns:,} x {rows:,} pixels, past the limit of {limit:,.0f} megapixels "
+                "for such a layer. Set a smaller extent or area, such as the current view."
+            )
+            raise QgsProcessingException(message.format(layer=self.name, columns=columns, rows=rows, limit=limit / 1e6))
+
+        feedback.pushInfo(tr("Fetching {columns:,} x {rows:,} pixels through QGIS.").format(columns=columns, rows=rows))
+        path = QgsProcessingUtils.generateTempFilename("imagery.tif")
+        pipe, writer, fetching = QgsRasterPipe(), QgsRasterFileWriter(path), QgsRasterBlockFeedback()
+        pipe.set(provider.clone())
+        writer.setCreateOptions(["TILED=YES", "BIGTIFF=IF_SAFER", "COMPRESS=DEFLATE", "ZLEVEL=1"])
+        feedback.canceled.connect(fetching.cancel, Qt.ConnectionType.DirectConnection)
+        fetching.progressChanged.connect(feedback.setProgress, Qt.ConnectionType.DirectConnection)
+        failed = writer.writeRaster(pipe, columns, rows, extent, self.crs, QgsCoordinateTransformContext(), fetching)
+        feedback.canceled.disconnect(fetching.cancel)
+        if feedback.isCanceled():
+            raise Cancelled
+        # QGIS's own messages quote the address, with any password in it, so they are not passed on.
+        if failed or (fetching.errors() and not self.is_web):
+            message = tr("QGIS could not read '{layer}', or the disk is full. Check that the layer draws on the map.")
+            raise QgsProcessingException(message.format(layer=self.name))
+        if self.is_web:
+            self._check_coverage(path, feedback)
+        return path
+
+    def _web_steps(self, area: QgsRectangle, pixel_size_m: float, native: list[float]) -> tuple[float, float]:
+        """Map units to a pixel. A tile service is read at one of its own zoom levels."""
+        measure, centre = QgsDistanceArea(), area.center()
+        measure.setSourceCrs(self.crs, QgsCoordinateTransformContext())
+        measure.setEllipsoid("WGS84")
+        nudge = 1e-5 if self.crs.isGeographic() else 1.0
+        across, down = (
+            pixel_size_m * nudge / measure.measureLine(centre, QgsPointXY(centre.x() + x, centre.y() + y))
+            for x, y in ((nudge, 0), (0, nudge))
+        )
+        if not native:
+            return across, down
+        step = max((each for each in native if each <= 1.3 * min(across, down)), default=min(native))
+        return step, step
+
+    def _snapped(self, area: QgsRectangle, steps: tuple[float, float]) -> tuple[QgsRectangle, int, int]:
+        """The area with a margin, on the layer's own grid."""
+        whole, (across, down) = self.extent, steps
+        x, y = whole.xMinimum(), whole.yMaximum()
+        left = max(math.floor((area.xMinimum() - x) / across) - MARGIN, 0)
+        top = max(math.floor((y - area.yMaximum()) / down) - MARGIN, 0)
+        right = max(min(math.ceil((area.xMaximum() - x) / across) + MARGIN, round(whole.width() / across)), left + 1)
+        bottom = max(min(math.ceil((y - area.yMinimum()) / down) + MARGIN, round(whole.height() / down)), top + 1)
+        extent = QgsRectangle(x + left * across, y - bottom * down, x + right * across, y - top * down)
+        return extent, right - left, bottom - top
+
+    def _check_coverage(self, path: str, feedback: QgsProcessingFeedback) -> None:
+        """A tile that did not come is transparent, and so no-data."""
+        exported = QgsProviderRegistry.instance().createProvider("gdal", path)
+        alpha = bytes(
+            exported.block(4, exported.extent(), min(exported.xSize(), 512), min(exported.ySize(), 512)).data()
+        )
+        missing = alpha.count(0) / len(alpha)
+        if missing == 1:
+            message = tr("The server of '{layer}' sent no imagery for this area. Check that it draws when zoomed in.")
+            raise QgsProcessingException(message.format(layer=self.name))
+        if missing:
+            feedback.pushWarning(
+                tr("No imagery came for {share:.1%} of the area. It is left as no-data.").format(share=missing)
+            )
+
+
+def _plain_path(layer: QgsRasterLayer) -> str | None:
+    """What GDAL itself can open, unless the layer needs QGIS's logins or options."""
+    if layer.providerType() != "gdal":
+        return None
+    source = layer.source()
+    if os.path.exists(source):
+        return os.path.abspath(source)
+    return None if "authcfg=" in source or "|" in source else source
+
+
+def _shown_bands(layer: QgsRasterLayer) -> list[int]:
+    renderer = layer.renderer()
+    if not isinstance(renderer, QgsMultiBandColorRenderer):
+        return []
+    shown = [renderer.redBand(), renderer.greenBand(), renderer.blueBand()]
+    tags = [int(layer.dataProvider().colorInterpretation(band + 1)) for band in range(layer.bandCount())]
+    tagged = [tags.index(colour) + 1 for colour in (_RED, _GREEN, _BLUE) if colour in tags]
+    # QGIS's default says nothing of the user's wishes, and the engine also knows bands by name.
+    default = tagged if len(tagged) == 3 else [1, 2, 3]
+    return [] if shown == default or min(shown) < 1 else shown
+
+
+def _nodata_override(layer: QgsRasterLayer) -> list[str]:
+    provider = layer.dataProvider()
+    ranges = [(each.min(), each.max()) for each in provider.userNoDataValues(1)]
+    has_own = provider.sourceHasNoDataValue(1)
+    if has_own and not provider.useSourceNoDataValue(1):
+        return [f"--nodata={low!r}:{high!r}" for low, high in ranges] or ["--nodata=none"]
+    if ranges and has_own:
+        ranges.append((provider.sourceNoDataValue(1),) * 2)
+    return [f"--nodata={low!r}:{high!r}" for low, high in ranges]

@@ -1,0 +1,72 @@
+"""Styles for results as they load. Vector layers carry theirs in the GeoPackage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from qgis.core import (
+    QgsColorRampShader,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterLayer,
+    QgsRasterShader,
+    QgsSingleBandPseudoColorRenderer,
+)
+from qgis.PyQt.QtGui import QColor
+
+Style = Callable[[QgsMapLayer], object]
+
+
+class Styler(QgsProcessingLayerPostProcessorInterface):
+    # QGIS keeps only the C++ half. If Python collected the other, the layer would load unstyled.
+    waiting: set[Styler] = set()  # noqa: RUF012
+
+    def __init__(self, style: Style) -> None:
+        super().__init__()
+        self.style = style
+        self.waiting.add(self)
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self.style(layer)
+        layer.triggerRepaint()
+
+
+def stored(layer: QgsMapLayer) -> None:
+    layer.loadDefaultStyle()
+
+
+def classes(entries: Sequence[tuple[int, str, str]]) -> Style:
+    """Values that are not listed are not drawn."""
+
+    def apply(layer: QgsRasterLayer) -> None:
+        legend = [QgsPalettedRasterRenderer.Class(value, QColor(colour), name) for value, name, colour in entries]
+        layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, legend))
+
+    return apply
+
+
+def own_palette(layer: QgsRasterLayer) -> None:
+    """The file's own colours and names, without its clear and unused entries."""
+    entries = layer.dataProvider().colorTable(1)
+    classes([(int(each.value), each.label, each.color.name()) for each in entries if each.color.alpha()])(layer)
+
+
+def percent(layer: QgsRasterLayer) -> None:
+    ramp = QgsColorRampShader(0, 100)
+    ramp.setColorRampItemList(
+        [
+            QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{value}%")
+            for value, colour in ((0, "#440154"), (25, "#3b528b"), (50, "#21918c"), (75, "#5ec962"), (100, "#fde725"))
+        ]
+    )
+    shader = QgsRasterShader(0, 100)
+    shader.setRasterShaderFunction(ramp)
+    renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+    renderer.setClassificationMin(0)
+    renderer.setClassificationMax(100)
+    layer.setRenderer(renderer)

@@ -1,0 +1,68 @@
+"""Features as QGIS has them, with unsaved edits, filters and selections, saved for the engine to read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsFields,
+    QgsGeometry,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSource,
+    QgsProcessingUtils,
+    QgsVectorFileWriter,
+    QgsWkbTypes,
+)
+
+from .resources import tr
+
+
+def features_in(
+    source: QgsProcessingFeatureSource, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Iterator[QgsFeature]:
+    """Those with geometry, in `crs`. Invalid geometry is kept, because the engine mends it."""
+    request = QgsFeatureRequest()
+    if crs.isValid():
+        request.setDestinationCrs(crs, context.transformContext())
+    features = source.getFeatures(request, QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks)
+    return (feature for feature in features if feature.hasGeometry())
+
+
+def save_shapes(
+    shapes: Iterable[tuple[QgsGeometry, list[object]]],
+    fields: QgsFields,
+    crs: QgsCoordinateReferenceSystem,
+    context: QgsProcessingContext,
+) -> str:
+    path = QgsProcessingUtils.generateTempFilename("features.gpkg")
+    options = QgsVectorFileWriter.SaveVectorOptions()
+    options.driverName, options.layerOptions = "GPKG", ["SPATIAL_INDEX=NO", "FID=landgraph_row"]
+    writer = QgsVectorFileWriter.create(
+        path, fields, QgsWkbTypes.Type.Unknown, crs, context.transformContext(), options
+    )
+    for geometry, attributes in shapes:
+        feature = QgsFeature(fields)
+        geometry.convertToStraightSegment()
+        feature.setGeometry(geometry)
+        feature.setAttributes(attributes)
+        if not writer.addFeature(feature):
+            raise QgsProcessingException(
+                tr("Cannot write {path}: {cause}").format(path=path, cause=writer.errorMessage())
+            )
+    del writer  # closes the file
+    return path
+
+
+def save_source(source: QgsProcessingFeatureSource, field: str | None, context: QgsProcessingContext) -> str:
+    fields, crs = QgsFields(), source.sourceCrs()
+    if field:
+        index = source.fields().lookupField(field)
+        if index < 0:
+            raise QgsProcessingException(tr("The layer has no field '{field}'. Choose another.").format(field=field))
+        fields.append(source.fields().at(index))
+    features = features_in(source, crs, context)
+    return save_shapes(((each.geometry(), [each[field]] if field else []) for each in features), fields, crs, context)
