@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import glob
 import json
+import os
+import platform
 import queue
+import shutil
 import subprocess  # nosec B404
 import threading
 import time
@@ -149,6 +153,15 @@ def run(
                 _idle.append(worker)
         if not keep:
             worker.stop()
+            _remove_scratch(worker.process.pid, arguments)
+
+
+def _remove_scratch(pid: int, arguments: Sequence[str]) -> None:
+    """A killed worker leaves its hidden folders beside its outputs."""
+    paths = (each.partition("=")[2] for each in arguments)
+    for folder in {os.path.dirname(path) for path in paths if os.path.isabs(path)}:
+        for scratch in glob.glob(os.path.join(glob.escape(folder), f".landgraph-{platform.node()}-{pid}-*")):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 def warm_up() -> None:

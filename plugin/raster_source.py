@@ -83,7 +83,8 @@ class RasterSource:
         path = QgsProcessingUtils.generateTempFilename("imagery.tif")
         pipe, writer, fetching = QgsRasterPipe(), QgsRasterFileWriter(path), QgsRasterBlockFeedback()
         pipe.set(provider.clone())
-        writer.setCreateOptions(["TILED=YES", "BIGTIFF=IF_SAFER", "COMPRESS=DEFLATE", "ZLEVEL=1"])
+        set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions  # renamed in 3.44
+        set_options(["TILED=YES", "BIGTIFF=IF_SAFER", "COMPRESS=DEFLATE", "ZLEVEL=1"])
         feedback.canceled.connect(fetching.cancel, Qt.ConnectionType.DirectConnection)
         fetching.progressChanged.connect(feedback.setProgress, Qt.ConnectionType.DirectConnection)
         failed = writer.writeRaster(pipe, columns, rows, extent, self.crs, QgsCoordinateTransformContext(), fetching)
@@ -127,9 +128,8 @@ class RasterSource:
     def _check_coverage(self, path: str, feedback: QgsProcessingFeedback) -> None:
         """A tile that did not come is transparent, and so no-data."""
         exported = QgsProviderRegistry.instance().createProvider("gdal", path)
-        alpha = bytes(
-            exported.block(4, exported.extent(), min(exported.xSize(), 512), min(exported.ySize(), 512)).data()
-        )
+        block = exported.block(4, exported.extent(), min(exported.xSize(), 512), min(exported.ySize(), 512))
+        alpha = bytes(block.data())  # `data` does not keep its block alive
         missing = alpha.count(0) / len(alpha)
         if missing == 1:
             message = tr("The server of '{layer}' sent no imagery for this area. Check that it draws when zoomed in.")

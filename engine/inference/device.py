@@ -1,20 +1,39 @@
 """Where a network runs, and in what precision."""
 
+import os
+import shutil
+import subprocess  # nosec B404
+
 import torch
 
 from engine.errors import Refusal
 
 
+def has_nvidia_gpu() -> bool:
+    """As the driver's own tool sees it, and not hidden on purpose."""
+    tool = shutil.which("nvidia-smi")
+    if not tool or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    return subprocess.run([tool, "-L"], capture_output=True, timeout=30, check=False).stdout.startswith(b"GPU")  # nosec B603
+
+
+def _best() -> str:
+    # A GPU that torch was built for but cannot start is chosen all the same, so that the cause is reported.
+    if torch.cuda.is_available() or (torch.version.cuda and has_nvidia_gpu()):
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 class Device:
-    def __init__(self, name: str = "auto") -> None:
-        if name == "auto":
-            name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    def __init__(self, asked: str = "auto") -> None:
+        name = _best() if asked == "auto" else asked
         try:
             self.place = torch.device(name)
             torch.ones(1, device=self.place).add_(1).cpu()
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
             raise Refusal(f"Cannot use the device '{name}': {cause}. Choose the device cpu instead.") from error
+        self.idle_gpu = asked == "auto" and self.is_cpu and has_nvidia_gpu()
         self.precision = self._fast_precision()
 
     def _fast_precision(self) -> torch.dtype:
@@ -38,4 +57,5 @@ class Device:
             name = f"{torch.cuda.get_device_name(self.place)} (CUDA)"
         else:
             name = "the CPU" if self.is_cpu else "the Apple GPU"
-        return f"{name}, in {str(self.precision).removeprefix('torch.')}"
+        idle = " (the NVIDIA GPU is idle, as this build of torch is for the CPU alone)" * self.idle_gpu
+        return f"{name}, in {str(self.precision).removeprefix('torch.')}{idle}"

@@ -1,12 +1,14 @@
 """A model is one .safetensors file: weights, with the card as metadata."""
 
+import functools
 import json
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors
 import safetensors.torch
-from torch import nn
+from torch import Tensor, nn
 
 from engine.errors import Refusal
 from engine.files import staged
@@ -15,7 +17,7 @@ from engine.networks.gib_rss import GibRss
 from engine.networks.hns_gnn import HnsGnn
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
 
-CARD_KEY = "landgraph"
+CARD_KEY, CHECKSUM_KEY = "landgraph", "crc32"
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ def build(card: ModelCard) -> Model:
 def save(model: Model, path: Path) -> None:
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.network.state_dict().items()}
     with staged(path) as scratch:
-        scratch.write_bytes(safetensors.torch.save(tensors, {CARD_KEY: model.card.to_json()}))
+        scratch.write_bytes(
+            safetensors.torch.save(tensors, {CARD_KEY: model.card.to_json(), CHECKSUM_KEY: _checksum(tensors)})
+        )
 
 
 def load(path: Path) -> Model:
@@ -50,10 +54,18 @@ def load(path: Path) -> Model:
             if fields["format_version"] > FORMAT_VERSION:
                 raise Refusal(f"{path} was made by a newer LandGraph. Update LandGraph to use it.")
             model = build(ModelCard.from_fields(fields))
-            model.network.load_state_dict({name: stored.get_tensor(name) for name in stored.keys()})  # noqa: SIM118
+            tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+            if stored.metadata()[CHECKSUM_KEY] != _checksum(tensors):
+                raise ValueError("the weights have changed")
+            model.network.load_state_dict(tensors)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise Refusal(
             f"{path} is damaged or is not a LandGraph model. Use a model.safetensors that LandGraph trained."
         ) from error
     model.network.eval()
     return model
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    """Damage inside the weights would otherwise give a wrong map, and no error."""
+    return str(functools.reduce(lambda total, name: zlib.crc32(tensors[name].numpy(), total), sorted(tensors), 0))

@@ -89,8 +89,8 @@ class SavedMap:
 
     def ground_steps(self, pixels: Points) -> NDArray[np.float64]:
         """As `Grid.ground_steps`, but quick for millions of points: it changes slowly, and is interpolated."""
-        if self._fixed_size:
-            return np.broadcast_to(np.eye(2, 3) * self._fixed_size, (len(pixels), 2, 3))
+        if self._fixed_size or not len(pixels):
+            return np.broadcast_to(np.eye(2, 3) * self.pixel_size_m[0], (len(pixels), 2, 3))
         extent = np.array([self.grid.width, self.grid.height])
         lattice = np.mgrid[0 : 1 : LATTICE * 1j, 0 : 1 : LATTICE * 1j].reshape(2, -1).T
 

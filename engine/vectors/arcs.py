@@ -27,7 +27,7 @@ class Arcs:
     """Of the pixel edges that the arc was made from."""
 
 
-def arcs_of(strip: Strip) -> Arcs:
+def arcs_of(strip: Strip, spare_area: NDArray[np.float64]) -> Arcs:
     start, direction, length, inner, outer = _pixel_edges(strip)
     if not len(start):
         return Arcs(np.empty(0, object), inner, outer, direction, direction)
@@ -43,7 +43,7 @@ def arcs_of(strip: Strip) -> Arcs:
     points = np.stack([start, start + half, end - half, end], axis=1).reshape(-1, 2)[wanted.ravel()]
     offsets = np.concatenate([[0], np.cumsum(wanted.sum(1))])[bounds]
     lines = shapely.from_ragged_array(shapely.GeometryType.LINESTRING, points, (offsets,))
-    lines = _simplified(lines, np.where(outer[first] == OUTSIDE, 0, TOLERANCE), strip.bottom)
+    lines = _simplified(lines, np.stack([inner[first], outer[first]]), spare_area, strip.bottom)
     return Arcs(lines, inner[first], outer[first], direction[first], direction[last])
 
 
@@ -76,17 +76,33 @@ def _following(start: Indices, end: Indices, inner: Indices, outer: Indices) -> 
     return np.where(plain & (inner[following] == inner) & (outer[following] == outer), following, -1)
 
 
-def _simplified(lines: NDArray[np.object_], tolerance: NDArray[np.float64], bottom: int) -> NDArray[np.object_]:
-    """Douglas-Peucker, undone for any arc that it makes touch another. GEOS's own safe form is many times slower."""
+def _simplified(lines: NDArray[np.object_], sides: Indices, spare_area: NDArray[np.float64], bottom: int) -> NDArray:
+    """Douglas-Peucker, undone for any arc that it makes touch another, or that leaves a region too small.
+
+    GEOS's own safe form is many times slower.
+    """
+    tolerance = np.where(sides[1] == OUTSIDE, 0, TOLERANCE)
     simple = shapely.simplify(lines, tolerance, preserve_topology=False)
-    suspects, tree = np.arange(len(lines)), None
-    while len(clashing := suspects[_clashes(simple[suspects], bottom)]):
-        clashing = clashing[tolerance[clashing] > 0]
-        tolerance[clashing] = 0
-        simple[clashing] = shapely.simplify(lines[clashing], 0, preserve_topology=False)
-        tree = tree or shapely.STRtree(lines)
-        suspects = np.unique(tree.query(lines[clashing])[1])
-    return simple
+    regions, sides = np.unique(sides, return_inverse=True)
+    gained = _swept_area(simple) - _swept_area(lines)
+    suspects, tree = np.arange(len(lines)), shapely.STRtree(lines)
+    while True:
+        lost = np.bincount(sides[1], gained, len(regions)) - np.bincount(sides[0], gained, len(regions))
+        undo = (lost > spare_area[regions])[sides].any(0)
+        undo[suspects[_clashes(simple[suspects], bottom)]] = True
+        undo &= tolerance > 0
+        if not undo.any():
+            return simple
+        tolerance[undo] = gained[undo] = 0
+        simple[undo] = shapely.simplify(lines[undo], 0, preserve_topology=False)
+        suspects = np.unique(tree.query(lines[undo])[1])
+
+
+def _swept_area(lines: NDArray[np.object_]) -> NDArray[np.float64]:
+    """Each line's part of its inner region's area, by the shoelace formula."""
+    points, owners = shapely.get_coordinates(lines, return_index=True)
+    x, y = points.T
+    return np.bincount(owners[1:], (x[1:] + x[:-1]) * np.diff(y) * (owners[1:] == owners[:-1]), len(lines)) / 2
 
 
 def _clashes(lines: NDArray[np.object_], bottom: int) -> Indices:

@@ -120,8 +120,9 @@ def _supported(gaps: list[Gap], roads: RoadMap) -> list[Gap]:
     for gap, along in zip(gaps, np.split(percent, np.cumsum([len(gap.path) for gap in gaps])), strict=False):
         gap.path[:, CONFIDENCE] = along
         missing = along[along < 50]
-        support = missing.mean() if len(missing) else 50
-        if NODATA not in along and gap.cost <= FREE_COST + COST_PER_PERCENT * support:
+        # A line stops short of its road's end, so part of the gap is on road already.
+        cost, support = gap.cost * len(missing) / len(along), missing.sum() / max(len(missing), 1)
+        if NODATA not in along and cost <= FREE_COST + COST_PER_PERCENT * support:
             supported.append(gap)
     return supported
 

@@ -86,7 +86,8 @@ def _write_network(roads: RoadMap, package: GeoPackage, settings: VectorSettings
     package.write("centrelines", "LineString", package.encode(network.lines), columns)
     numbers = np.arange(1, len(network.junctions) + 1)
     package.write("junctions", "Point", package.encode(network.junctions), {"id": numbers, "degree": network.degree})
-    return f"Roads: {length.sum() / 1000:,.1f} km in {len(length):,} lines, of which {network.bridged.sum():,} bridge gaps."
+    kilometres, bridges = length.sum() / 1000, network.bridged.sum()
+    return f"Roads: {kilometres:,.1f} km in {len(length):,} lines, of which {bridges:,} bridge gaps."
 
 
 def _write_surface(

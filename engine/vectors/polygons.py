@@ -41,7 +41,7 @@ def trace_polygons(
     regions = Regions(read, grid, least_pixels, Stage(progress, 0, 0.3))
     wanted = (regions.values != NODATA) & (regions.values != skip)
     waiting: dict[int, list[Sides]] = defaultdict(list)
-    for number, arcs in enumerate(ordered_map(arcs_of, regions.strips())):
+    for number, arcs in enumerate(ordered_map(lambda strip: arcs_of(strip, regions.spare_area), regions.strips())):
         for due, sides in _sides_by_strip(arcs, np.where(wanted, regions.last_strip, -1), grid.width + 1):
             waiting[due].append(sides)
         polygons, owners = _assemble(waiting.pop(number)) if number in waiting else (np.empty(0, object), [])

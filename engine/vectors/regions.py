@@ -16,6 +16,8 @@ from engine.rasters.result import BLOCK, NODATA
 from engine.vectors.chains import Indices, components
 
 STRIP_PIXELS = 2 << 20
+CORNER_LOSS = 1.5
+"""In pixels: the area that a polygon may lose when its corners are cut."""
 OUTSIDE = 0
 """The region of no-data, and of all that is off the raster."""
 
@@ -56,7 +58,7 @@ class Regions:
     def __init__(
         self, read: Callable[[Window], NDArray[np.uint8]], grid: Grid, least_pixels: float, progress: Progress
     ) -> None:
-        self._read, self._grid, self._least = read, grid, least_pixels
+        self._read, self._grid, self._least = read, grid, least_pixels and least_pixels + CORNER_LOSS
         self._rows = BLOCK * max(1, STRIP_PIXELS // grid.width // BLOCK)
         self.strip_count = len(self._tops())
         self._runs = tempfile.TemporaryFile()  # noqa: SIM115  # closed by `strips`
@@ -75,12 +77,15 @@ class Regions:
             sizes.append(offset + len(part.values))
             progress.advance(number / self.strip_count)
 
-        self._final, self.values = _absorb_small(
-            np.concatenate(values), np.concatenate(areas), np.hstack(contacts), np.hstack(joins), least_pixels
+        self._final, self.values, final_areas = _absorb_small(
+            np.concatenate(values), np.concatenate(areas), np.hstack(contacts), np.hstack(joins), self._least
         )
-        self.last_strip = np.zeros(len(self.values), np.intp)
-        """For each region, the strip that completes it."""
-        np.maximum.at(self.last_strip, self._final, np.repeat(np.arange(self.strip_count), np.diff(sizes)))
+        strip_of_piece = np.repeat(np.arange(self.strip_count), np.diff(sizes))
+        self.last_strip, first_strip = np.zeros(len(self.values), np.intp), np.full(len(self.values), self.strip_count)
+        np.maximum.at(self.last_strip, self._final, strip_of_piece)
+        np.minimum.at(first_strip, self._final, strip_of_piece)
+        self.spare_area = (final_areas - self._least).clip(0) / (self.last_strip - first_strip + 1).clip(1)
+        """What each region may lose to simplifying in one strip, and still be large enough."""
 
     def strips(self) -> Iterator[Strip]:
         """Once, from top to bottom, with the final regions."""
@@ -130,8 +135,8 @@ def _summed(count: int, first: Indices, second: Indices, lengths: Indices) -> ND
 
 def _absorb_small(
     values: NDArray[np.uint8], areas: NDArray[np.float64], contacts: NDArray, joins: NDArray, least: float
-) -> tuple[Indices, NDArray[np.uint8]]:
-    """Each piece's final region, and each region's value. A small one joins the larger one that it touches most."""
+) -> tuple[Indices, NDArray[np.uint8], NDArray[np.float64]]:
+    """Each piece's region, and each region's value and area. A small one joins the larger one that it touches most."""
     final = np.arange(len(values))
     while joins.size or contacts.size:
         count, merged = components(len(values), *joins)
@@ -155,4 +160,4 @@ def _absorb_small(
         choices = choices[np.diff(smaller[choices], prepend=-1) > 0]
         joins = np.stack([smaller[choices], larger[choices]])
     numbers = np.where(values == NODATA, OUTSIDE, np.arange(1, len(values) + 1))
-    return numbers[final], np.concatenate([[NODATA], values]).astype(np.uint8)
+    return numbers[final], np.concatenate([[NODATA], values]).astype(np.uint8), np.concatenate([[np.inf], areas])

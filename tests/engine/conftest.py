@@ -1,0 +1,38 @@
+from pathlib import Path
+
+import pytest
+import rasterio
+from scenes import run, save
+
+from engine.drawn_scene import draw_scene
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[3] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the labelled imagery in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scene(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scene") / "scene.tif"
+    draw_scene(path, 384)
+    return path
+
+
+@pytest.fixture(scope="session")
+def pixels(scene):
+    with rasterio.open(scene) as source:
+        return source.read().clip(1, 254)
+
+
+@pytest.fixture(scope="session")
+def clean_roads(pixels, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clean")
+    run("predict", "roads", save(folder / "in.tif", pixels), "--out", folder / "out.tif")
+    with rasterio.open(folder / "out.tif") as result:
+        roads = result.read(1)
+    assert 0.03 < roads.mean() < 0.2
+    return roads

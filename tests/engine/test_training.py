@@ -1,0 +1,234 @@
+import json
+
+import numpy as np
+import pytest
+import rasterio
+import safetensors.torch
+import shapely
+import torch
+from scenes import Log, read, run, save, save_features
+
+from engine.datasets.crops import CropSampler
+from engine.datasets.folder import read_split
+from engine.errors import Cancelled, Refusal
+from engine.models import file as model_file
+from engine.training.holdout import hold_out
+from engine.training.new_model import new_model
+from engine.training.plan import Plan
+
+QUICK = ("--crop", 64, "--batch", 4, "--device", "cpu")
+CLASSES = [{"value": 0, "name": "field", "colour": "#00ff00"}, {"value": 255, "name": "Road", "colour": "#888888"}]
+
+
+def make_dataset(folder, classes=CLASSES, shape=(96, 80), bands=3):
+    """Bright stripes are the second class."""
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 3), ("val", 1)):
+        for number in range(count):
+            stripes = np.broadcast_to((np.arange(shape[1]) + 9 * number) % 32 < 10, shape)
+            image = (rng.integers(40, 70, (bands, *shape)) + 120 * stripes).astype("uint8")
+            save(folder / split / "images" / f"{number}.tif", image)
+            labels = np.where(stripes, classes[1]["value"], classes[0]["value"]).astype("uint8")
+            save(folder / split / "labels" / f"{number}.png", labels, driver="PNG")
+    (folder / "train/images/Thumbs.db").write_text("not an image")
+    (folder / "classes.json").write_text(json.dumps({"classes": classes}), encoding="utf-8-sig")
+    return folder
+
+
+@pytest.fixture
+def data(tmp_path):
+    return make_dataset(tmp_path / "data")
+
+
+@pytest.mark.parametrize("architecture", ["gib-rss", "hns-gnn"])
+def test_training_learns_and_keeps_the_best(architecture, data, tmp_path):
+    out = tmp_path / "run"
+    run("train", "--model", architecture, "--data", data, "--out", out, "--from", "scratch", "--steps", 40, *QUICK)
+    best = max(json.loads(line)["score"] for line in (out / "metrics.jsonl").read_text().splitlines())
+    scores = run("evaluate", "--model", out / "model.safetensors", "--data", data, "--json").json
+    assert best > 0.7
+    assert (scores["classes"]["road"]["iou"] if architecture == "hns-gnn" else scores["mean_iou"]) == pytest.approx(
+        best, abs=0.01
+    )
+    assert {"settings.json", "curves.svg", "samples.png", "report.html"} <= {path.name for path in out.iterdir()}
+    assert str(tmp_path).encode() not in (out / "model.safetensors").read_bytes()
+    with pytest.raises(Refusal, match="already holds a run"):
+        run("train", "--model", architecture, "--data", data, "--out", out)
+
+
+def test_a_seed_repeats_and_a_cancelled_run_resumes(data, tmp_path):
+    class CancelAtHalf(Log):
+        def advance(self, done, detail=""):
+            if done >= 0.5:
+                raise Cancelled
+
+    arguments = ("train", "--model", "hns-gnn", "--data", data, "--from", "shipped", "--steps", 4, *QUICK)
+    for name in "ab":
+        with pytest.raises(Cancelled):
+            run(*arguments, "--out", tmp_path / name, log=CancelAtHalf())
+    one, other = (safetensors.torch.load_file(tmp_path / name / "model.safetensors") for name in "ab")
+    assert all(torch.equal(one[name], other[name]) for name in one)
+    assert run("train", "--out", tmp_path / "a", "--resume").done == [0.75, 1]
+
+
+def test_a_time_budget_ends_the_run(data, tmp_path):
+    log = run(
+        "train",
+        "--model",
+        "hns-gnn",
+        "--data",
+        data,
+        "--out",
+        tmp_path / "run",
+        "--from",
+        "shipped",
+        "--minutes",
+        0.02,
+        *QUICK,
+    )
+    assert log.done[-1] == 1 and model_file.load(tmp_path / "run/model.safetensors").card.scores
+
+
+def test_datasets_merge_by_name_with_extra_bands_and_small_images(tmp_path):
+    others = [{"value": 0, "name": " road", "colour": "#000000"}, {"value": 7, "name": "water", "colour": "#0000ff"}]
+    folders = [make_dataset(tmp_path / "a", bands=4), make_dataset(tmp_path / "b", others, (20, 50), 4)]
+    run(
+        "train",
+        "--model",
+        "gib-rss",
+        "--data",
+        *folders,
+        "--extra-bands",
+        4,
+        "--from",
+        "shipped",
+        "--out",
+        tmp_path / "run",
+        "--steps",
+        1,
+        *QUICK,
+    )
+    card = model_file.load(tmp_path / "run/model.safetensors").card
+    assert [(each.value, each.name) for each in card.classes] == [(0, "field"), (1, "Road"), (7, "water")]
+    assert card.bands == ("red", "green", "blue", "band 4")
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_crops_keep_labels_on_their_pixels(cached, data):
+    split = read_split(data, "train")
+    sampler = CropSampler([split], [1], {}, new_model(Plan("gib-rss", [], start="scratch"), None, [split]).card, 64, 0)
+    sampler.cache_room *= cached
+    batch = sampler.batch(20)
+    valid = batch.valid[:, 0]
+    assert ((batch.pixels[:, 0] > 0.45) == batch.allowed[..., 1])[valid].float().mean() > 0.98
+    assert batch.allowed[~valid].all() and bool(sampler.cache) == cached
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda d: (d / "train/labels/1.png").unlink(), r"1\.tif has no label"),
+        (lambda d: save(d / "val/labels/0.png", np.zeros((9, 9), "uint8"), driver="PNG"), r"0\.png is 9 x 9"),
+        (
+            lambda d: save(d / "train/labels/2.png", np.full((96, 80), 17, "uint8"), driver="PNG"),
+            r"2\.png holds the value 17",
+        ),
+        (lambda d: (d / "train/images/0.tif").write_text("oops"), r"0\.tif is not a raster"),
+        (lambda d: (d / "classes.json").write_text("{'classes': []}"), r"classes\.json is not a valid.*line 1"),
+    ],
+)
+def test_a_broken_dataset_is_named_before_training(damage, message, data, tmp_path):
+    damage(data)
+    with pytest.raises(Refusal, match=message):
+        run("train", "--model", "gib-rss", "--data", data, "--out", tmp_path / "run", "--from", "scratch")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_held_out_labels_never_touch_training_labels(seed):
+    rng = np.random.default_rng(seed)
+    count = int(rng.integers(2, 30))
+    corners = rng.uniform(0, 300, (count, 2))
+    shapes, values = (
+        shapely.box(*corners.T, *(corners + rng.uniform(20, 60, (count, 2))).T),
+        np.uint8(np.arange(count) % 2),
+    )
+    (train,), (val,) = hold_out([shapes], [values]).values()
+    assert set(train[1]) == set(val[1]) == {0, 1}
+    assert shapely.union_all(train[0]).distance(shapely.union_all(val[0])) > 2.5
+
+
+def test_a_model_from_polygons(scene, tmp_path):
+    lake = [shapely.box(x, y, x + 12, y + 12) for x in (310, 330, 350) for y in (310, 335)]
+    dry = [shapely.box(x, y, x + 12, y + 12) for x in (100, 140, 280) for y in (20, 150)]
+    bow_tie = shapely.Polygon([(100, 280), (130, 310), (130, 280), (100, 310)])
+    names = ["Zee"] * 5 + ["zee "] + ["Étendue 陸"] * 7 + [None]
+    labels = save_features(
+        tmp_path / "labels.gpkg", [*lake, *dry, bow_tie, shapely.box(0, 0, 9, 9)], "EPSG:4326", kind=names
+    )
+    out = tmp_path / "run"
+    run(
+        "train",
+        "--model",
+        "gib-rss",
+        "--image",
+        scene,
+        "--labels",
+        labels,
+        "--field",
+        "kind",
+        "--out",
+        out,
+        "--steps",
+        30,
+        *QUICK,
+    )
+    run("predict", "landcover", scene, "--model", out / "model.safetensors", "--out", tmp_path / "map.tif")
+    with rasterio.open(tmp_path / "map.tif") as result:
+        assert (result.tags(1)["CLASS_1"], result.tags(1)["CLASS_2"]) == ("Étendue 陸", "Zee")
+        assert (result.read(1)[315:355, 315:365] == 2).mean() > 0.9 and (result.read(1)[:200] == 1).mean() > 0.9
+    assert "Étendue 陸" in (out / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(Refusal, match="Its fields are: kind"):
+        run(
+            "train",
+            "--model",
+            "gib-rss",
+            "--image",
+            scene,
+            "--labels",
+            labels,
+            "--field",
+            "type",
+            "--out",
+            tmp_path / "x",
+        )
+
+
+def test_road_lines_are_labels_only_inside_their_area(scene, tmp_path):
+    lines = save_features(
+        tmp_path / "lines.gpkg", shapely.linestrings([[(0, y), (384, y)] for y in range(20, 384, 40)]), "EPSG:3857"
+    )
+    area = save_features(tmp_path / "area.gpkg", [shapely.box(0, 0, 200, 384)])
+    out = tmp_path / "run"
+    run(
+        "train",
+        "--model",
+        "hns-gnn",
+        "--image",
+        scene,
+        "--labels",
+        lines,
+        "--width",
+        10,
+        "--area",
+        area,
+        "--out",
+        out,
+        "--steps",
+        1,
+        *QUICK,
+    )
+    train, val = (read(out / "your-labels" / split / "labels/0000.png") for split in ("train", "val"))
+    both = np.minimum(train, val)
+    assert not ((train != 255) & (val != 255)).any() and (both[:, 200:] == 255).all()
+    assert both[both != 255].mean() == pytest.approx(0.26, abs=0.02) and set(both[15:25].ravel()) == {1, 255}

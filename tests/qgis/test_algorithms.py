@@ -1,0 +1,209 @@
+import json
+import os
+import shutil
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsApplication,
+    QgsGeometry,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
+from running import CRS, NORTH, WEST, Feedback, box, loaded, polygons, read, run
+
+
+def algorithm(name):
+    return QgsApplication.processingRegistry().createAlgorithmById(f"landgraph:{name}")
+
+
+@pytest.fixture(scope="module")
+def large(scene, tmp_path_factory):
+    path = str(tmp_path_factory.mktemp("large") / "large.tif")
+    tiled = np.tile(read(scene), (1, 2, 40))
+    file = gdal.GetDriverByName("GTiff").Create(path, tiled.shape[2], tiled.shape[1], 3)
+    for band, values in enumerate(tiled, 1):
+        file.GetRasterBand(band).WriteArray(values)
+    return path
+
+
+def test_the_provider_and_its_help():
+    found = QgsApplication.processingRegistry().providerById("landgraph").algorithms()
+    assert {each.name() for each in found} == {"landcover", "roads", "roadnetwork", "accuracy", "train", "setup"}
+    for each in found:
+        assert len(each.shortHelpString()) > 200 and each.outputDefinition("OUTPUT") and not each.icon().isNull()
+
+
+def test_land_cover_loads_named_and_styled(scene):
+    feedback, progress = Feedback(), []
+    feedback.progressChanged.connect(progress.append)
+    run("landcover", feedback, True, INPUT=scene, CONFIDENCE="TEMPORARY_OUTPUT", VECTORS="TEMPORARY_OUTPUT")
+    layers, names = loaded(), ["building", "road", "vegetation", "water", "land"]
+    assert [each.label for each in layers["village land cover"].renderer().classes()] == names
+    assert [each.label() for each in layers["village land-cover polygons"].renderer().categories()] == names
+    assert layers["village confidence"].renderer().type() == "singlebandpseudocolor"
+    assert layers["village land-cover summary"].featureCount() == 5
+    own = progress[: progress.index(100)]  # loading the results counts up again
+    assert len(own) > 1 and own == sorted(own)
+
+
+def test_a_result_opened_by_hand_has_its_names(scene):
+    layer = QgsRasterLayer(run("roads", INPUT=scene)["OUTPUT"])
+    assert [(each.label, each.color.alpha()) for each in layer.renderer().classes()] == [
+        ("background", 0),
+        ("road", 255),
+    ]
+
+
+def test_qgis_finds_a_route_on_the_network(scene):
+    confidence = run("roads", INPUT=scene, CONFIDENCE="TEMPORARY_OUTPUT")["CONFIDENCE"]
+    lines = run("roadnetwork", load=True, INPUT=confidence)["CENTRELINES_LAYER"]
+    styles = sorted(layer.renderer().type() for layer in loaded().values())
+    assert styles == ["categorizedSymbol"] * 2 + ["singleSymbol"] * 2
+    ends = {"START_POINT": f"{WEST + 2},{NORTH - 70} [{CRS}]", "END_POINT": f"{WEST + 380},{NORTH - 220} [{CRS}]"}
+    (route,) = run("native:shortestpathpointtopoint", INPUT=lines, STRATEGY=0, **ends)["OUTPUT"].getFeatures()
+    assert 450 < route.geometry().length() < 620
+
+
+def test_in_a_model(scene):
+    model, source = QgsProcessingModelAlgorithm(), QgsProcessingModelChildParameterSource
+    for name, inputs in (
+        ("landgraph:roads", {"INPUT": source.fromStaticValue(scene)}),
+        ("landgraph:roadnetwork", {"INPUT": source.fromChildOutput("landgraph:roads", "OUTPUT")}),
+        ("native:buffer", {"INPUT": source.fromChildOutput("landgraph:roadnetwork", "CENTRELINES_LAYER")}),
+    ):
+        child = QgsProcessingModelChildAlgorithm(name)
+        child.setChildId(name)
+        for key, value in inputs.items():
+            child.addParameterSources(key, [value])
+        if name == "native:buffer":
+            from qgis.core import QgsProcessingModelOutput
+
+            output = QgsProcessingModelOutput("verges")
+            output.setChildOutputName("OUTPUT")
+            child.setModelOutputs({"verges": output})
+        model.addChildAlgorithm(child)
+    model.updateDestinationParameters()
+    import processing
+
+    name = model.destinationParameterDefinitions()[0].name()
+    assert processing.run(model, {name: "TEMPORARY_OUTPUT"})[name].featureCount() >= 8
+
+
+def test_qgis_process_in_a_clean_profile(scene, profile, tmp_path):
+    variables = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(profile.parents[1])}
+    (profile / "QGIS").mkdir(exist_ok=True)
+    (profile / "QGIS" / "QGIS3.ini").write_text("[PythonPlugins]\nlandgraph=true\n")
+    shutil.copy(scene, tmp_path / "in.tif")
+    command = ["qgis_process", "--json", "run", "landgraph:roads", "--", "INPUT=in.tif", "OUTPUT=out.tif"]
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["results"]["OUTPUT"] and read(tmp_path / "out.tif").mean() > 0.03
+
+
+def test_a_bad_file_in_a_batch_stops_nothing_and_the_worker_stays_warm(scene, tmp_path):
+    from landgraph.plugin import client
+
+    cut = tmp_path / "cut.tif"
+    cut.write_bytes(Path(scene).read_bytes()[:50_000])
+    run("roads", INPUT=scene)
+    worker = client._idle[0].process.pid
+    with pytest.raises(QgsProcessingException, match="cut short"):
+        run("roads", INPUT=str(cut), OUTPUT=str(tmp_path / "out.tif"))
+    assert not (tmp_path / "out.tif").exists()
+    assert read(run("roads", INPUT=scene)["OUTPUT"]).any() and client._idle[0].process.pid == worker
+
+
+@pytest.mark.parametrize("how", ["cancel", "kill"])
+def test_an_interrupted_run_leaves_the_earlier_result(how, large, scene, tmp_path):
+    from landgraph.plugin import client
+
+    out, feedback = tmp_path / "out.tif", Feedback()
+    out.write_bytes(b"earlier")
+    if how == "cancel":
+        feedback.progressChanged.connect(feedback.cancel)
+        assert run("roads", feedback, INPUT=large, OUTPUT=str(out)) == {}
+    else:
+        feedback.progressChanged.connect(lambda: [each.process.kill() for each in client._busy])
+        with pytest.raises(QgsProcessingException, match="stopped unexpectedly"):
+            run("roads", feedback, INPUT=large, OUTPUT=str(out))
+    assert out.read_bytes() == b"earlier" and os.listdir(tmp_path) == ["out.tif"] and not client._busy
+    assert read(run("roads", INPUT=scene, OUTPUT=str(out))["OUTPUT"]).any()
+
+
+def test_two_algorithms_at_once_into_one_geopackage(scene, tmp_path):
+    jobs = []
+    for name in ("landcover", "roads"):
+        parameters = {"INPUT": scene, "OUTPUT": str(tmp_path / f"{name}.tif"), "VECTORS": str(tmp_path / "both.gpkg")}
+        context, feedback = QgsProcessingContext(), Feedback()
+        jobs.append((QgsProcessingAlgRunnerTask(algorithm(name), parameters, context, feedback), context, feedback))
+    threads = [threading.Thread(target=task.run) for task, _, _ in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    for layer in ("landcover", "centrelines"):
+        assert QgsVectorLayer(f"{tmp_path / 'both.gpkg'}|layername={layer}").featureCount() > 5, [
+            job[2].lines for job in jobs
+        ]
+
+
+def test_accuracy_uses_unsaved_and_selected_features(scene):
+    cover = run("landcover", INPUT=scene)["OUTPUT"]
+    labels = polygons([(box(320, 320, 340, 340), "water"), (box(345, 320, 365, 340), "building")])
+    assert run("accuracy", INPUT=cover, REFERENCE=labels, FIELD="kind")["OVERALL_ACCURACY"] == 0.5
+    labels.selectByExpression("kind = 'water'")
+    selected = QgsProcessingFeatureSourceDefinition(labels.id(), True)
+    results = run("accuracy", load=True, INPUT=cover, REFERENCE=selected, FIELD="kind", DISAGREEMENT="TEMPORARY_OUTPUT")
+    assert results["OVERALL_ACCURACY"] == 1 and "Confusion matrix" in Path(results["OUTPUT"]).read_text(
+        encoding="utf-8"
+    )
+    (shown,) = (layer for name, layer in loaded().items() if name.endswith("disagreement"))
+    assert [each.label for each in shown.renderer().classes()] == ["disagrees"]
+
+
+def test_a_cancelled_training_keeps_its_model_and_lists_it(scene):
+    bow_tie = QgsGeometry.fromWkt(
+        f"POLYGON(({WEST} {NORTH}, {WEST + 30} {NORTH - 30}, {WEST + 30} {NORTH}, {WEST} {NORTH - 30}, {WEST} {NORTH}))"
+    )
+    rows = [
+        (box(310, 310, 360, 360), "вода"),
+        (box(90, 100, 140, 150), "суша"),
+        (bow_tie, "суша"),
+        (box(0, 200, 9, 209), None),
+    ]
+    feedback = Feedback()
+    feedback.progressChanged.connect(feedback.cancel)
+    results = run(
+        "train", feedback, INPUT=[scene], LABELS=polygons(rows), FIELD="kind", NAME="my/lake", REPORT="TEMPORARY_OUTPUT"
+    )
+    assert results["MODEL"] == "my_lake" and Path(results["REPORT"]).exists(), feedback.lines
+    listed = QgsApplication.processingRegistry().algorithmById("landgraph:landcover").parameterDefinition("MODEL")
+    assert listed.options() == ["shipped", "my_lake"]
+    for choice in ({"MODEL": "my_lake"}, {"MODEL_FILE": results["OUTPUT"]}):
+        QgsProject.instance().clear()
+        run("landcover", load=True, INPUT=scene, **choice)
+        assert [each.label for each in loaded()["village land cover"].renderer().classes()] == ["вода", "суша"]
+
+
+def test_no_engine_and_a_wrong_python_are_explained(scene, monkeypatch):
+    for python, message in (
+        ("", "landgraph:setup"),
+        ("/no/such/python", "Cannot start"),
+        (shutil.which("python3"), "repair"),
+    ):
+        monkeypatch.setenv("LANDGRAPH_PYTHON", python)
+        with pytest.raises(QgsProcessingException, match=message):
+            run("roads", INPUT=scene)
