@@ -16,8 +16,8 @@ env: .venv/.engine
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: .venv/.engine
-	$(INSTALL) --editable '.[$*]'
+.venv/.dev: .venv/.engine
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
 .qgis/.ready: scripts/install_qgis.py | .venv/.dev
@@ -38,7 +38,7 @@ lint: .venv/.dev
 	$(ENGINE) -m ruff format --check
 	$(ENGINE) -m mypy
 
-bench: .venv/.bench
+bench: .qgis/.ready
 	$(ENGINE) -m benchmarks $(ONLY)
 
 package: .venv/.dev

@@ -26,6 +26,9 @@ class Parser(argparse.ArgumentParser):
     def add_device(self) -> None:
         self.add_argument("--device", default="auto", help="auto (a GPU if there is one), cpu, cuda, cuda:N or mps")
 
+    def add_model(self) -> None:
+        self.add_argument("--model", required=True, metavar="FILE", help="or landcover or roads, for a shipped one")
+
     def add_reading(self, action: type[argparse.Action] | str = "extend") -> None:
         """Options that override what a raster says of itself. Each gives a list."""
         add = self.add_argument

@@ -6,15 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine import cli
-from engine.errors import Refusal
-from engine.models.card import TASKS
 from engine.progress import Progress
 
 
 def job(arguments: Sequence[str], progress: Progress) -> None:
     parser = cli.Parser("evaluate", __doc__)
     add = parser.add_argument
-    add("--model", required=True, metavar="FILE", help="a model file, or landcover or roads for a shipped one")
+    parser.add_model()
     add("--data", type=Path, required=True, metavar="DIR")
     add("--split", default="val", choices=["train", "val", "test"])
     add("--flips", action="store_true", help="average the four mirror images")
@@ -29,11 +27,7 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     from engine.models import file as model_file
     from engine.reports.text import score_lines
 
-    if given.model == "shipped":
-        raise Refusal("There are two shipped models. Use --model landcover or --model roads.")
-    model = model_file.load(
-        model_file.shipped_path(given.model) if given.model in TASKS.values() else Path(given.model)
-    )
+    model = model_file.load(model_file.named(given.model))
     segmenter = Segmenter(model, Device(given.device), flips=given.flips)
     found = evaluate(segmenter, read_split(given.data, given.split, model.card.bands), progress)
     if given.json:

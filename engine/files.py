@@ -4,6 +4,7 @@ import os
 import platform
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,15 +50,19 @@ def cannot_write(path: Path, cause: str | None = None) -> Refusal:
 
 def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | Path]) -> None:
     """Refuse outputs that would overwrite an input or each other."""
-    resolved = [path.resolve() for path in outputs]
-    for path in resolved:
-        if resolved.count(path) > 1:
+    for path, times in Counter(path.resolve() for path in outputs).items():
+        if times > 1:
             raise Refusal(f"{path} is named for two outputs. Give each its own name.")
-    existing = [path for path in outputs if os.path.exists(path)]
+    existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     for source in inputs if existing else ():
-        for path in existing:
-            if os.path.exists(source) and path.samefile(source):
-                raise Refusal(f"The output {path} is also an input. Choose another name for it.")
+        if os.path.exists(source) and (path := existing.get(_identity(source))):
+            raise Refusal(f"The output {path} is also an input. Choose another name for it.")
+
+
+def _identity(path: str | Path) -> object:
+    """The same through links and changes of case. Some network drives number every file 0."""
+    status = os.stat(path)
+    return (status.st_dev, status.st_ino) if status.st_ino else Path(path).resolve()
 
 
 def check_suffix(path: Path, kind: str, *suffixes: str) -> None:

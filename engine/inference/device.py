@@ -24,6 +24,13 @@ def _best() -> str:
     return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
+def device_names(asked: str) -> list[str]:
+    """Every CUDA GPU for auto or cuda, or else those of a list with commas."""
+    if asked in ("auto", "cuda") and torch.cuda.device_count() > 1:
+        return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return [name.strip() for name in asked.split(",")]
+
+
 class Device:
     def __init__(self, asked: str = "auto") -> None:
         name = _best() if asked == "auto" else asked

@@ -1,6 +1,7 @@
 """The main job: one raster in, finished layers out."""
 
 import functools
+import itertools
 import json
 import math
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 from engine import __version__
 from engine.errors import Refusal
 from engine.files import check_outputs, check_suffix, staged
-from engine.inference.device import Device
+from engine.inference.device import Device, device_names
 from engine.inference.segmenter import Layer, Segmenter
 from engine.inference.stream import Stream
 from engine.models import file as model_file
@@ -36,6 +37,7 @@ class Prediction:
     vectors: Path | None = None
     model: Path | None = None
     device: str = "auto"
+    scheduler: str | None = None
     area: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     vector_settings: VectorSettings = field(default_factory=VectorSettings)
@@ -50,9 +52,10 @@ def predict(job: Prediction, progress: Progress) -> None:
     started = time.monotonic()
     for path in job.rasters.values():
         check_suffix(path, "a GeoTIFF", ".tif", ".tiff")
-    segmenter = _segmenter_for(job)
+    segmenters = _segmenters_for(job)
+    segmenter = segmenters[0]
     with Imagery(job.image, job.reading, segmenter.card.bands) as imagery, ExitStack() as outputs:
-        stream = _plan(job, imagery, segmenter, progress)
+        stream = _plan(job, imagery, segmenters, progress)
         scratch = {layer: outputs.enter_context(staged(path)) for layer, path in job.rasters.items()}
         if not job.vectors:
             _write_rasters(job, stream, scratch, progress)
@@ -71,38 +74,47 @@ def predict(job: Prediction, progress: Progress) -> None:
                 )
             else:
                 layers.write_landcover(scratch["classes"], job.vectors, job.vector_settings, tracing)
+    stream.release()
     progress.note(f"Wrote {job.rasters['classes']} in {time.monotonic() - started:.1f} s.")
 
 
-def _segmenter_for(job: Prediction) -> Segmenter:
+def _segmenters_for(job: Prediction) -> list[Segmenter]:
     path = job.model_path
-    segmenter = _load(path, path.is_file() and path.stat().st_mtime_ns, job.device)
+    # A cluster's workers choose their own devices.
+    segmenters = _load(path, path.is_file() and path.stat().st_mtime_ns, "cpu" if job.scheduler else job.device)
+    segmenter = segmenters[0]
     if segmenter.card.task != job.task:
         raise Refusal(f"{path} is a model for {segmenter.card.task}. Choose one for {job.task}.")
     if "borders" in job.rasters and not segmenter.has_borders:
         raise Refusal("This model finds no road borders. Leave the border map out.")
-    return segmenter
+    return segmenters
 
 
 @functools.lru_cache(maxsize=4)
-def _load(path: Path, _changed: int, device: str) -> Segmenter:
-    return Segmenter(model_file.load(path), Device(device))
+def _load(path: Path, _changed: int, device: str) -> list[Segmenter]:
+    model = model_file.load(path)
+    return [Segmenter(model, Device(name)) for name in device_names(device)]
 
 
-def _plan(job: Prediction, imagery: Imagery, segmenter: Segmenter, progress: Progress) -> Stream:
-    inputs = [*files_of(imagery.dataset), job.model_path, (job.area or "").partition("|")[0]]
+def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progress: Progress) -> Stream:
+    inputs = itertools.chain(files_of(imagery.dataset), [str(job.model_path), (job.area or "").partition("|")[0]])
     check_outputs([*job.rasters.values(), *([job.vectors] if job.vectors else [])], inputs)
     area = None
     if job.area:
         from engine.rasters.area import Area  # slow to import, and often not wanted
 
         area = Area(job.area, imagery.grid)
-    stream = Stream(imagery, segmenter, area)
+    stream = Stream(imagery, *segmenters, area=area)
+    if job.scheduler:
+        from engine.inference.cluster import Cluster, ClusterStream  # needs an optional extra
+
+        cluster = Cluster(job.scheduler, job.model_path, job.device, Path(f"{job.rasters['classes']}.blocks"))
+        stream = ClusterStream(imagery, segmenters[0], area, cluster)
     size = f"{stream.window.width:,} x {stream.window.height:,} pixels"
     if stream.window.width * stream.window.height * max(1, math.prod(stream.scales)) > MOST_PIXELS:
         raise Refusal(f"The job is {size}, past the limit of {MOST_PIXELS / 1e9:.0f} gigapixels. Limit it to an area.")
     progress.note(f"Image: {size}; {imagery.describe()}; {_describe_pixels(stream)}.")
-    progress.note(f"Running {segmenter.card.architecture.upper()} on {segmenter.device}.")
+    progress.note(f"Running {stream.card.architecture.upper()} on {stream.place}.")
     return stream
 
 
@@ -119,7 +131,7 @@ def _describe_pixels(stream: Stream) -> str:
 
 
 def _write_rasters(job: Prediction, stream: Stream, paths: Mapping[Layer, Path], progress: Progress) -> None:
-    card = stream.segmenter.card
+    card = stream.card
     grid, tags = stream.imagery.grid.cropped(stream.window), _provenance(job, stream)
     with ExitStack() as stack:
         writers = {
@@ -163,14 +175,14 @@ def _legend(card: ModelCard, layer: Layer) -> Legend:
 
 
 def _provenance(job: Prediction, stream: Stream) -> dict[str, str]:
-    card = stream.segmenter.card
+    card = stream.card
     settings = {
         "task": job.task,
         "read_as": stream.imagery.describe(),
         "pixels": _describe_pixels(stream),
         "threshold": card.threshold if job.task == "roads" else None,
         "limited_to_area": bool(job.area),
-        "device": str(stream.segmenter.device),
+        "device": "a cluster" if job.scheduler else stream.place,
     }
     tags = {
         "LANDGRAPH_VERSION": __version__,

@@ -78,7 +78,6 @@ class Segmenter:
         return blocks
 
     def _logits(self, images: Sequence[TileImage], borders: bool) -> Tensor:
-        """For roads, a channel that is positive on roads, and then perhaps one that is on borders."""
         bands, height, width = images[0].pixels.shape
         padded = [INPUT_MULTIPLE * math.ceil(side / INPUT_MULTIPLE) for side in (height, width)]
         pixels = np.empty((len(images), bands, *padded), np.uint8)
@@ -86,14 +85,15 @@ class Segmenter:
         for image, slot in zip(images, pixels, strict=True):
             slot[:, :height, :width] = image.pixels
         batch = torch.from_numpy(pixels).to(self.device.place).float().sub_(self.mean).div_(self.std)
-        logits = self._forward(batch, borders)
+        logits = self.forward(batch, borders)
         if self.flips:
             logits = (
-                sum((self._forward(batch.flip(axes), borders).flip(axes) for axes in ([2], [3], [2, 3])), logits) / 4
+                sum((self.forward(batch.flip(axes), borders).flip(axes) for axes in ([2], [3], [2, 3])), logits) / 4
             )
         return logits
 
-    def _forward(self, batch: Tensor, borders: bool) -> Tensor:
+    def forward(self, batch: Tensor, borders: bool = False) -> Tensor:
+        """For roads, a channel that is positive on roads, and then perhaps one that is on borders."""
         with self.device.autocast():
             output = self.network(batch.contiguous(memory_format=torch.channels_last))
         logits = output.logits.float()

@@ -1,9 +1,8 @@
 """Streaming a raster through a model, with several tiles under way at once."""
 
 import itertools
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,16 +21,26 @@ from engine.rasters.result import NODATA
 if TYPE_CHECKING:
     from engine.rasters.area import Area
 
+LANES_FOR_A_GPU = 3
+"""While one lane has the GPU, the others read."""
+
+Finished = Generator[tuple[list[Block], int], None, None]
+"""Blocks, and the number of tiles that they are from. An empty tile gives no block."""
+
 
 class Stream:
     def __init__(
-        self, imagery: Imagery, segmenter: Segmenter, area: "Area | None" = None, window: Window | None = None
+        self, imagery: Imagery, *segmenters: Segmenter, area: "Area | None" = None, window: Window | None = None
     ) -> None:
-        self.imagery, self.segmenter, self.area = imagery, segmenter, area
-        grid = imagery.grid
-        self.window = area.window if area else window or grid.window
+        """There is one segmenter for each device, all of one model."""
+        self.imagery, self.segmenters, self.area, self.card = imagery, segmenters, area, segmenters[0].card
+        self.window = area.window if area else window or imagery.grid.window
         self.pixel_size_m = imagery.pixel_size_m(self.window)
-        self.scales = scales(self.pixel_size_m, segmenter.card.pixel_size_m)
+        self.scales = scales(self.pixel_size_m, self.card.pixel_size_m)
+
+    @property
+    def place(self) -> str:
+        return " and ".join(str(each.device) for each in self.segmenters)
 
     def tiling(self) -> Tiling:
         grid = self.imagery.grid
@@ -43,20 +52,41 @@ class Stream:
         )
 
     def blocks(self, layers: Collection[Layer]) -> Generator[tuple[list[Block], float], None, None]:
-        """Finished blocks in row order, with the share of the work done. Empty tiles give no block."""
-        tiling, threads = self.tiling(), torch.get_num_threads()
+        """Finished blocks, with the share of the work that is done."""
+        tiling, area, finished = self.tiling(), self.area, 0
+        total = sum(area.touches(tile.keep) for tile in tiling) if area else len(tiling)
+        tiles = (tile for tile in tiling if not area or area.touches(tile.keep))
+        with (
+            block_cache(self.imagery.dataset, max(len(span.read) for span in tiling.rows)),
+            closing(self.map_tiles(tiles, total, layers)) as results,
+        ):
+            for blocks, count in results:
+                for block in blocks if area else ():
+                    outside = area.read(block.window) == 0  # type: ignore[union-attr]
+                    for values in block.layers.values():
+                        values[outside] = NODATA
+                finished += count
+                yield blocks, finished / total
+
+    def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
+        threads, on_cpu = torch.get_num_threads(), self.segmenters[0].device.is_cpu
         # A core to each tile is faster than all cores on one.
-        lanes = min(MOST_LANES, threads, len(tiling))
-        tiles, finished = iter(tiling), 0
-        batches = iter(lambda: list(itertools.islice(tiles, self.segmenter.batch_size)), [])
-        results = ordered_map(
-            lambda batch: (self._map(batch, layers), len(batch)), batches, lanes, lambda: _use_threads(threads // lanes)
-        )
+        lanes = min(MOST_LANES, threads) if on_cpu else LANES_FOR_A_GPU * len(self.segmenters)
+        lanes = max(1, min(lanes, total))
+
+        def batches() -> Iterator[tuple[Segmenter, list[Tile]]]:
+            for segmenter in itertools.cycle(self.segmenters):
+                if not (batch := list(itertools.islice(tiles, segmenter.batch_size))):
+                    return
+                yield segmenter, batch
+
         try:
-            with block_cache(self.imagery.dataset, max(len(span.read) for span in tiling.rows)), closing(results):
-                for blocks, count in results:
-                    finished += count
-                    yield blocks, finished / len(tiling)
+            yield from ordered_map(
+                lambda job: (map_batch(self.imagery, *job, layers), len(job[1])),
+                batches(),
+                lanes,
+                lambda: use_threads(max(1, threads // lanes)),
+            )
         finally:
             torch.set_num_threads(threads)
 
@@ -73,17 +103,15 @@ class Stream:
                 values[self.within(block).toslices()] = block.layers[layer]
         return values
 
-    def _map(self, tiles: list[Tile], layers: Collection[Layer]) -> list[Block]:
-        images = [
-            read_tile(self.imagery, tile, self.segmenter.fill)
-            for tile in tiles
-            if not self.area or self.area.touches(tile.keep)
-        ]
-        if self.area:
-            images = [replace(each, valid=each.valid & (self.area.read(each.tile.keep) > 0)) for each in images]
-        return self.segmenter.segment([image for image in images if image.valid.any()], layers)
+    def release(self) -> None:
+        """Called once the outputs are safely written."""
 
 
-def _use_threads(count: int) -> None:
+def map_batch(imagery: Imagery, segmenter: Segmenter, tiles: Sequence[Tile], layers: Collection[Layer]) -> list[Block]:
+    images = [read_tile(imagery, tile, segmenter.fill) for tile in tiles]
+    return segmenter.segment([image for image in images if image.valid.any()], layers)
+
+
+def use_threads(count: int) -> None:
     torch.get_num_threads()  # torch sets a thread up on first use, and would undo the next line then
     torch.set_num_threads(count)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from engine.errors import Refusal
 from engine.files import staged
-from engine.models.card import FORMAT_VERSION, ModelCard
+from engine.models.card import FORMAT_VERSION, TASKS, ModelCard
 from engine.networks.gib_rss import GibRss
 from engine.networks.hns_gnn import HnsGnn
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
@@ -28,6 +28,13 @@ class Model:
 
 def shipped_path(task: str) -> Path:
     return Path(__file__).parents[1] / "weights" / f"{task}.safetensors"
+
+
+def named(name: str) -> Path:
+    """A file or, for landcover or roads, that shipped model."""
+    if name == "shipped":
+        raise Refusal("There are two shipped models. Use --model landcover or --model roads.")
+    return shipped_path(name) if name in TASKS.values() else Path(name)
 
 
 def build(card: ModelCard) -> Model:

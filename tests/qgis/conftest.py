@@ -1,5 +1,6 @@
 """These tests run in QGIS's Python, on the plugin as its zip unpacks, with the real engine."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -44,6 +45,7 @@ def plugin(profile, qgis_app, qgis_processing, qgis_iface):
     loaded.initProcessing()
     yield loaded
     loaded.unload()
+    gc.collect()  # a layer that outlives QGIS crashes the interpreter as it ends
 
 
 @pytest.fixture(autouse=True)

@@ -1,0 +1,109 @@
+"""Prediction through the command line: speed, where the time goes, and memory."""
+
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks import yardstick
+from benchmarks.measure import TASKS, best_seconds, command, mosaic
+from engine.inference.device import Device
+from engine.inference.segmenter import Segmenter
+from engine.inference.stream import Stream
+from engine.inference.tile_reader import read_tile
+from engine.models import file as model_file
+from engine.rasters.imagery import Imagery
+from engine.rasters.result import Legend, ResultWriter
+
+
+def speed(folder: Path) -> None:
+    image, pace = mosaic(folder, 9000), yardstick.megapixels_a_second()
+    print(f"Yardstick: {pace:.2f} MP/s")
+    for task in TASKS:
+        seconds = command("predict", task, image, "--out", folder / "out.tif", "--device", "cpu").seconds
+        print(
+            f"{task}, 81 MP, file to file: {seconds:.1f} s, {81 / seconds:.2f} MP/s, {81 / seconds / pace:.1f} times the yardstick"
+        )
+        cold = command("predict", task, mosaic(folder, 1500), "--out", folder / "out.tif", "--device", "cpu").seconds
+        fine = command(
+            "predict", task, mosaic(folder, 9000, 0.2), "--out", folder / "out.tif", "--device", "cpu"
+        ).seconds
+        print(f"{task}, a 1500 px tile, cold: {cold:.1f} s; 81 MP at 0.2 m: {fine:.1f} s")
+
+
+def stages(folder: Path) -> None:
+    """One core, one stage at a time."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    square = torch.randn(2048, 2048)
+    peak = 2048**3 / best_seconds(lambda: square @ square, 3) / 1e9
+    print(f"Matrix multiply on one core: {peak:.0f} GMAC/s")
+    for task in TASKS:
+        segmenter = Segmenter(model_file.load(model_file.shipped_path(task)), Device("cpu"))
+        with FlopCounterMode(display=False) as counter:
+            model_file.load(model_file.shipped_path(task)).network(torch.zeros(1, 3, 512, 512))
+        size = counter.get_total_flops() / 2e3 / 512**2
+        laps, seen = _time_stages(segmenter, mosaic(folder, 4608), folder / "out.tif")
+        shares = ", ".join(f"{name} {seconds / laps.total():.0%}" for name, seconds in laps.items())
+        print(f"{task}: {shares}; {size:.1f} GMAC/MP, at {size * seen / laps['network'] / peak:.0%} of that rate")
+    torch.set_num_threads(threads)
+
+
+def _time_stages(segmenter: Segmenter, image: Path, out: Path) -> tuple[Counter[str], float]:
+    laps: Counter[str] = Counter()
+    clock, seen = [time.perf_counter()], 0.0
+
+    def lap(name: str) -> None:
+        clock.append(time.perf_counter())
+        laps[name] += round(1e6 * (clock[-1] - clock[-2]))
+
+    segmenter.network.register_forward_pre_hook(lambda *_: lap("normalise"))
+    segmenter.network.register_forward_hook(lambda *_: lap("network"))
+    with Imagery(str(image)) as imagery, closing(ResultWriter(out, out, imagery.grid, Legend(""), {})) as writer:
+        for tile in Stream(imagery, segmenter).tiling():
+            pixels = read_tile(imagery, tile, segmenter.fill)
+            lap("read")
+            (block,) = segmenter.segment([pixels], ["classes"])
+            lap("upsample")
+            writer.write(block.window, block.layers["classes"])
+            lap("write")
+            seen += tile.rows.size * tile.columns.size
+        writer.finish()
+        lap("write")
+    return laps, seen
+
+
+def scale(folder: Path) -> None:
+    for task in TASKS:
+        peaks = []
+        for side in (6000, 20000):
+            arguments = (task, mosaic(folder, side), "--out", folder / "out.tif", "--device", "cpu")
+            (folder / "out.gpkg").unlink(missing_ok=True)
+            plain, both = (
+                command("predict", *arguments),
+                command("predict", *arguments, "--vectors", folder / "out.gpkg"),
+            )
+            peaks.append(both.megabytes)
+            print(
+                f"{task}, {side} px square: {plain.seconds:.1f} s and {plain.megabytes:.0f} MB; "
+                f"with vectors {both.seconds / plain.seconds - 1:+.0%} and {both.megabytes:.0f} MB"
+            )
+        print(f"{task}: memory with vectors grows {peaks[1] / peaks[0]:.2f} times")
+
+
+def gpu(folder: Path) -> None:
+    if not torch.cuda.is_available():
+        print("Not measured: there is no CUDA GPU.")
+        return
+    for task in TASKS:
+        segmenter = Segmenter(model_file.load(model_file.shipped_path(task)), Device("cuda"))
+        frames = torch.randn(16, 3, 1024, 1024, device="cuda")
+        with torch.inference_mode():
+            seconds = best_seconds(lambda s=segmenter, x=frames: s.forward(x).sum().item(), 20)  # type: ignore[misc]
+        whole = command("predict", task, mosaic(folder, 40000), "--out", folder / "out.tif", "--device", "cuda").seconds
+        print(
+            f"{task} on {segmenter.device}: {16 / seconds:.0f} frames of 1024 px a second; {1600 / whole:.0f} MP/s file to file"
+        )

@@ -1,0 +1,147 @@
+"""Spreading a raster's tiles over a Dask cluster. Finished blocks are kept on disk until the job is whole."""
+
+import functools
+import hashlib
+import io
+import itertools
+import os
+import shutil
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine import __version__
+from engine.errors import Refusal
+from engine.files import staged
+from engine.inference.device import Device, device_names
+from engine.inference.segmenter import Block, Layer, Segmenter
+from engine.inference.stream import Finished, Stream, map_batch, use_threads
+from engine.inference.tiles import Tile
+from engine.models import file as model_file
+from engine.rasters.area import Area
+from engine.rasters.imagery import Imagery, Levels, ReadOptions
+from engine.rasters.source import files_of
+
+try:
+    import distributed
+except ImportError as error:
+    raise Refusal("--scheduler needs Dask. Install the engine's 'cluster' extra.") from error
+
+TASKS_AHEAD = 4
+"""For each of the cluster's threads."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that a worker needs besides the model. Scaling is decided here, once."""
+
+    source: str
+    options: ReadOptions
+    levels: Levels
+    layers: tuple[Layer, ...]
+    device: str
+    version: str = __version__
+
+
+@dataclass(frozen=True)
+class Cluster:
+    scheduler: str
+    model: Path
+    device: str
+    store: Path
+    """The folder of finished blocks."""
+
+
+class ClusterStream(Stream):
+    def __init__(self, imagery: Imagery, segmenter: Segmenter, area: Area | None, cluster: Cluster) -> None:
+        super().__init__(imagery, segmenter, area=area)
+        self.cluster = cluster
+
+    @property
+    def place(self) -> str:
+        return f"the cluster at {self.cluster.scheduler}"
+
+    def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
+        imagery, weights = self.imagery, self.cluster.model.read_bytes()
+        recipe = Recipe(imagery.dataset.name, imagery.options, imagery.levels, tuple(layers), self.cluster.device)
+        # Blocks of another image, model or setting must never be taken for this job's.
+        stamps = [
+            (os.stat(name).st_size, os.stat(name).st_mtime_ns)
+            for name in files_of(imagery.dataset)
+            if os.path.exists(name)
+        ]
+        job = hashlib.sha256(repr((recipe, stamps, self.window)).encode() + weights).hexdigest()[:16]
+
+        def path_of(tile: Tile) -> Path:
+            return self.cluster.store / job / str(tile.rows.keep.start) / f"{tile.columns.keep.start}.npz"
+
+        try:
+            client = distributed.Client(self.cluster.scheduler, timeout=15, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise Refusal(
+                f"There is no Dask scheduler at {self.cluster.scheduler}. Start one with 'dask scheduler'."
+            ) from error
+        with client:
+            try:
+                client.wait_for_workers(1, timeout=60)
+            except TimeoutError as error:
+                raise Refusal(
+                    f"The scheduler at {self.cluster.scheduler} has no workers. Start some with 'dask worker'."
+                ) from error
+            # A task, unlike scattered data, is run again if its worker dies.
+            model = client.submit(bytes, weights)
+            running, pending = distributed.as_completed(loop=client.loop), {}
+            for tile in itertools.chain(tiles, [None]):
+                if tile and path_of(tile).exists():
+                    yield _unpack(tile, path_of(tile).read_bytes()), 1
+                    continue
+                if tile:
+                    future = client.submit(map_tile, recipe, model, tile, pure=False)
+                    pending[future.key] = tile
+                    running.add(future)
+                while len(pending) > (TASKS_AHEAD * sum(client.nthreads().values()) if tile else 0):
+                    future = next(running)
+                    done, packed = pending.pop(future.key), _result(future)
+                    with staged(path_of(done)) as scratch:
+                        scratch.write_bytes(packed)
+                    yield _unpack(done, packed), 1
+
+    def release(self) -> None:
+        shutil.rmtree(self.cluster.store, ignore_errors=True)
+
+
+def _result(future: distributed.Future) -> bytes:
+    try:
+        return future.result()
+    except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
+        raise Refusal(f"The cluster failed ({error}). Mend it and run this again: finished blocks are kept.") from error
+
+
+def _unpack(tile: Tile, packed: bytes) -> list[Block]:
+    layers = dict(np.load(io.BytesIO(packed)))
+    return [Block(tile.keep, layers)] if layers else []
+
+
+def map_tile(recipe: Recipe, weights: bytes, tile: Tile) -> bytes:
+    """Runs on a worker."""
+    if recipe.version != __version__:
+        raise Refusal(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
+    use_threads(1)
+    segmenters = _segmenters(weights, recipe.device)
+    segmenter = segmenters[hash(tile) % len(segmenters)]
+    with Imagery(recipe.source, recipe.options, segmenter.card.bands, recipe.levels) as imagery:
+        blocks = map_batch(imagery, segmenter, [tile], recipe.layers)
+    packed = io.BytesIO()
+    np.savez_compressed(packed, **(blocks[0].layers if blocks else {}))  # type: ignore[arg-type]
+    return packed.getvalue()
+
+
+@functools.lru_cache(maxsize=2)
+def _segmenters(weights: bytes, device: str) -> list[Segmenter]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        path.write_bytes(weights)
+        return [Segmenter(model_file.load(path), Device(name)) for name in device_names(device)]

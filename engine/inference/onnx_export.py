@@ -1,0 +1,65 @@
+"""A model as an ONNX graph from pixels to probabilities, checked against torch before it is kept."""
+
+import logging
+import warnings
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import torch
+from torch import Tensor, nn
+
+from engine.drawn_scene import draw_scene
+from engine.errors import Refusal
+from engine.files import staged
+from engine.inference.device import Device
+from engine.inference.segmenter import Segmenter
+from engine.models.file import CARD_KEY, Model
+from engine.networks.layers import OUTPUT_STRIDE, upsample
+
+try:
+    import onnxruntime
+    import onnxscript  # noqa: F401  # torch's exporter needs it
+except ImportError as error:
+    raise Refusal("Export needs ONNX's libraries. Install the engine's 'onnx' extra.") from error
+
+LEAST_AGREEMENT = 0.998
+
+
+class Deployed(nn.Module):
+    """[1, bands, size, size], from 0 to 255, to [1, classes, size, size]. The largest probability is the class."""
+
+    def __init__(self, segmenter: Segmenter) -> None:
+        super().__init__()
+        self.segmenter, self.network = segmenter, segmenter.network
+
+    def forward(self, image: Tensor) -> Tensor:
+        logits = upsample(self.segmenter.forward((image - self.segmenter.mean) / self.segmenter.std), OUTPUT_STRIDE)
+        return (torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits).softmax(1)
+
+
+def export(model: Model, size: int, out: Path) -> float:
+    """Returns the share of a test scene's pixels on which both runtimes agree."""
+    device = Device("cpu")
+    device.precision = torch.float32
+    deployed = Deployed(Segmenter(model, device)).eval()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with staged(out) as scratch, torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        draw_scene(scratch.with_suffix(".tif"), max(size, 128))
+        with rasterio.open(scratch.with_suffix(".tif")) as scene:
+            bands = [1 + index % 3 for index in range(len(model.card.bands))]
+            image = torch.from_numpy(scene.read(bands, out_dtype="float32")[None, :, :size, :size].copy())
+        program = torch.onnx.export(
+            deployed, (image,), input_names=["image"], output_names=["probability"], verbose=False
+        )
+        if program is None:
+            raise Refusal("This torch cannot export to ONNX. Update it.")
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, with this machine's paths
+        program.model.metadata_props[CARD_KEY] = model.card.to_json()
+        program.save(scratch, external_data=False)
+        (found,) = onnxruntime.InferenceSession(scratch.read_bytes()).run(None, {"image": image.numpy()})
+        agreement = float(np.mean(found.argmax(1) == deployed(image).numpy().argmax(1)))
+        if agreement < LEAST_AGREEMENT:
+            raise Refusal(f"The export agrees with torch on only {agreement:.1%} of pixels, and was not kept.")
+    return agreement
