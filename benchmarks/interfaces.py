@@ -25,7 +25,7 @@ def qgis(folder: Path) -> None:
             with rasterio.open(small[-1], "w", **source.profile | place) as tile:
                 tile.write(source.read(window=window))
     same_area = mosaic(folder, round(512 * 200**0.5))
-    script = [ROOT / "scripts" / "in-qgis", "python", ROOT / "benchmarks" / "in_qgis.py"]
+    script: list[str | Path] = [ROOT / "scripts" / "in-qgis", "python", ROOT / "benchmarks" / "in_qgis.py"]
     subprocess.run([*script, folder, mosaic(folder, 1500), same_area, *small], check=True, stderr=subprocess.DEVNULL)
 
 

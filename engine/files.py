@@ -55,8 +55,8 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | Path]) -> None
             raise Refusal(f"{path} is named for two outputs. Give each its own name.")
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     for source in inputs if existing else ():
-        if os.path.exists(source) and (path := existing.get(_identity(source))):
-            raise Refusal(f"The output {path} is also an input. Choose another name for it.")
+        if os.path.exists(source) and (same := existing.get(_identity(source))):
+            raise Refusal(f"The output {same} is also an input. Choose another name for it.")
 
 
 def _identity(path: str | Path) -> object:

@@ -51,7 +51,9 @@ def make_parser() -> cli.Parser:
     add("--from", dest="start", metavar="START", help="imagenet (for --data), shipped (for --image), scratch or a file")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--shares", type=cli.positive, nargs="+", metavar="SHARE", help="how often each --data is drawn from")
-    add("--favour", type=class_factor, nargs="+", metavar="CLASS=N", help="aim N times as many crops at a class")
+    add(
+        "--favour", type=class_factor, nargs="+", metavar="DATASET/CLASS=N", help="aim N times as many crops at a class"
+    )
     add("--pixel-size", dest="pixel_size_m", type=cli.positive, nargs="+", metavar="METRES", help="a size, or two")
     add("--extra-bands", type=cli.count, nargs="+", metavar="BAND", help="bands besides red, green and blue")
     add("--crop", type=cli.count, metavar="PIXELS", help=f"a multiple of 32 ({Plan.crop})")

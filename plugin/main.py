@@ -7,18 +7,20 @@ from functools import partial
 from typing import Any
 
 from qgis.core import QgsApplication
-from qgis.PyQt.QtWidgets import QMenu, QPushButton, QToolButton
+from qgis.PyQt.QtWidgets import QAction, QMenu, QPushButton, QToolButton
 
 from . import client
 from .install import environment
 from .provider import Provider
 from .resources import icon, tr
+from .settings_dialog import SettingsDialog
 
 
 class LandGraphPlugin:
     def __init__(self, iface: Any) -> None:
         self.iface = iface
         self.provider: Provider | None = None
+        self.dialogs: list[Any] = []
         self.undo: list[Callable[[], object]] = []
 
     def initProcessing(self) -> None:
@@ -28,18 +30,22 @@ class LandGraphPlugin:
 
     def initGui(self) -> None:
         self.initProcessing()
-        menu = QMenu("LandGraph", self.iface.mainWindow())
+        # Slots are bound methods, and their widgets are kept here: PyQt crashes on a slot that was collected.
+        menu = self.menu = QMenu("LandGraph", self.iface.mainWindow())
         menu.setIcon(icon("landgraph"))
         for name in ("landcover", "roads", "roadnetwork", "accuracy", "train"):
             title = QgsApplication.processingRegistry().algorithmById(f"landgraph:{name}").displayName()
-            menu.addAction(icon(name), f"{title}…").triggered.connect(partial(self.open_algorithm, name))
+            menu.addAction(icon(name), f"{title}…").setData(name)
         menu.addSeparator()
-        menu.addAction(icon("setup"), tr("Settings…")).triggered.connect(self.open_settings)
+        menu.addAction(icon("setup"), tr("Settings…"))
+        menu.triggered.connect(self.open)
         entry = self.iface.rasterMenu().addMenu(menu)
 
-        button = QToolButton()
+        button = self.button = QToolButton()
         button.setMenu(menu)
-        button.setDefaultAction(menu.actions()[0])
+        button.setIcon(icon("landgraph"))
+        button.setToolTip(tr("LandGraph: map the land cover of the active layer"))
+        button.clicked.connect(self.open_land_cover)
         button.setPopupMode(QToolButton.ToolButtonPopupMode.MenuButtonPopup)
         self.undo = [
             partial(self.iface.rasterMenu().removeAction, entry),
@@ -58,29 +64,41 @@ class LandGraphPlugin:
         client.shut_down()
 
     def offer_setup(self) -> None:
-        bar = self.iface.messageBar()
-        message = bar.createMessage("LandGraph", tr("Its engine has to be set up once before the first map."))
-        button = QPushButton(tr("Set up now"))
-        button.clicked.connect(lambda: (bar.popWidget(message), self.run_setup()))
-        message.layout().addWidget(button)
-        bar.pushWidget(message, duration=0)
+        text = tr("Its engine has to be set up once before the first map.")
+        self.offer, self.offer_button = (
+            self.iface.messageBar().createMessage("LandGraph", text),
+            QPushButton(tr("Set up now")),
+        )
+        self.offer_button.clicked.connect(self.accept_offer)
+        self.offer.layout().addWidget(self.offer_button)
+        self.iface.messageBar().pushWidget(self.offer, duration=0)
+
+    def accept_offer(self) -> None:
+        self.iface.messageBar().popWidget()
+        self.run_setup()
 
     def run_setup(self) -> None:
-        import processing  # QGIS's Processing plugin may load after this one
+        self.show_dialog("setup").runButton().click()
 
-        self.setup_dialog = processing.createAlgorithmDialog("landgraph:setup", {})
-        self.setup_dialog.show()
-        self.setup_dialog.runButton().click()
+    def open(self, action: QAction) -> None:
+        if action.data():
+            self.open_algorithm(action.data())
+        else:
+            SettingsDialog(self.run_setup, self.iface.mainWindow()).exec()
 
-    def open_algorithm(self, name: str, _checked: bool = False) -> None:
-        import processing
+    def open_land_cover(self) -> None:
+        self.open_algorithm("landcover")
 
+    def open_algorithm(self, name: str) -> None:
         if environment.problem():
             self.offer_setup()
         else:
-            processing.execAlgorithmDialog(f"landgraph:{name}", {})
+            self.show_dialog(name)
 
-    def open_settings(self) -> None:
-        from .settings_dialog import SettingsDialog
+    def show_dialog(self, name: str) -> Any:
+        import processing  # QGIS's Processing plugin may load after this one
 
-        SettingsDialog(self.run_setup, self.iface.mainWindow()).exec()
+        dialog = processing.createAlgorithmDialog(f"landgraph:{name}", {})
+        self.dialogs.append(dialog)
+        dialog.show()
+        return dialog

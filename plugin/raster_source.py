@@ -46,7 +46,7 @@ class RasterSource:
             self._overrides.append(f"--crs={layer.crs().toWkt()}")
         self._size = (provider.xSize(), provider.ySize())
         # Cloning opens the source again, so a plain file is cloned only if the engine cannot read it.
-        self._provider = None if self.path else provider.clone()
+        self._provider = None if self.path and not self._overrides else provider.clone()
         self._address = (layer.providerType(), layer.source())
 
     def options(self, bands: list[int] | None = None) -> list[str]:
@@ -55,8 +55,8 @@ class RasterSource:
         return self._overrides + (["--bands=" + ",".join(map(str, bands))] if bands else [])
 
     def file(self, feedback: QgsProcessingFeedback) -> str:
-        """All of the layer, for a map that is no web layer."""
-        return self.path or self.export(None, 1.0, feedback)
+        """All of the layer, with the user's coordinate system and no-data written into it."""
+        return self.path if self.path and not self._overrides else self.export(None, 1.0, feedback)
 
     def export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
         """Write the layer, or its part around `area`, to a temporary GeoTIFF."""

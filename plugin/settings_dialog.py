@@ -35,6 +35,7 @@ class SettingsDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle(tr("LandGraph settings"))
         self.resize(640, 460)
+        self.run_setup = run_setup
         self.tasks: list[QgsTask] = []
 
         self.python = QgsFileWidget()
@@ -52,7 +53,7 @@ class SettingsDialog(QDialog):
         buttons.rejected.connect(self.accept)
         for title, act in (
             (tr("Test"), self.test),
-            (tr("Set up or repair"), lambda: (self.accept(), run_setup())),
+            (tr("Set up or repair"), self.repair),
             (tr("Copy report"), lambda: QApplication.clipboard().setText(self.state.toPlainText())),
             (tr("Models folder"), self.open_models),
         ):
@@ -83,6 +84,10 @@ class SettingsDialog(QDialog):
         )
         self.tasks.append(task)  # Python must keep it alive while it runs
         QgsApplication.taskManager().addTask(task)
+
+    def repair(self) -> None:
+        self.accept()
+        self.run_setup()
 
     def open_models(self) -> None:
         models.folder().mkdir(parents=True, exist_ok=True)

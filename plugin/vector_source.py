@@ -57,8 +57,14 @@ def save_shapes(
     return path
 
 
-def save_source(source: QgsProcessingFeatureSource, field: str | None, context: QgsProcessingContext) -> str:
-    fields, crs = QgsFields(), source.sourceCrs()
+def save_source(
+    source: QgsProcessingFeatureSource,
+    field: str | None,
+    crs: QgsCoordinateReferenceSystem,
+    context: QgsProcessingContext,
+) -> str:
+    """In the raster's `crs`, so that the datum shift is the one that the user sees on the map."""
+    fields = QgsFields()
     if field:
         index = source.fields().lookupField(field)
         if index < 0:

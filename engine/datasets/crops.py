@@ -49,7 +49,7 @@ class _Source:
         self.counts = np.array([sample.census.sum((0, 1)) @ self.exact for sample in self.samples], float)
         if not self.counts.any():
             raise Refusal(f"{split.name} has no labelled pixels of the model's classes. Check its classes.json.")
-        factors = [favour.get(name_key(each.name), 1) for each in card.classes]
+        factors = [favour.get(name_key(f"{split.name}/{each.name}"), 1) for each in card.classes]
         self.class_weights = np.minimum(self.counts.sum(0), PLENTY) ** 0.5 * factors
 
     def aim(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
@@ -71,9 +71,13 @@ class CropSampler:
         size: int,
         seed: int,
     ) -> None:
-        """`favour` says, by class name, how many times more often to aim at that class."""
-        if unknown := favour.keys() - {name_key(each.name) for each in card.classes}:
-            raise Refusal(f"There is no class '{min(unknown)}' to favour. Check its name in classes.json.")
+        """`favour` says, by DATASET/CLASS, how many times more often to aim at that class."""
+        if unknown := favour.keys() - {
+            name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes
+        }:
+            raise Refusal(
+                f"There is no '{min(unknown)}' to favour. Name a dataset's folder and a class, as DATASET/CLASS."
+            )
         self.sources = [_Source(split, card, favour) for split in splits]
         self.shares, self.card, self.size = np.array(shares), card, size
         self.rng = np.random.default_rng(seed)
@@ -110,7 +114,7 @@ class CropSampler:
         """The matrix from a step in the crop to a step in the image."""
         finest, coarsest = self.card.pixel_size_m
         native = sample.pixel_size_m or coarsest
-        scale, angle = np.clip(native, finest, coarsest) / native, self.rng.integers(4) * math.pi / 2
+        scale, angle = min(max(native, finest), coarsest) / native, self.rng.integers(4) * math.pi / 2
         # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
         if self.rng.random() > 0.35:
             if self.rng.random() < 0.4:

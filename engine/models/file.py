@@ -75,4 +75,4 @@ def load(path: Path) -> Model:
 
 def _checksum(tensors: dict[str, Tensor]) -> str:
     """Damage inside the weights would otherwise give a wrong map, and no error."""
-    return str(functools.reduce(lambda total, name: zlib.crc32(tensors[name].numpy(), total), sorted(tensors), 0))
+    return str(functools.reduce(lambda total, name: zlib.crc32(tensors[name].numpy().data, total), sorted(tensors), 0))

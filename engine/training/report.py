@@ -29,10 +29,9 @@ def write_report(out: Path, log: Path, segmenter: Segmenter, splits: Sequence[Sp
         "IoU on held-out labels": [(each["step"], each["score"]) for each in records],
     }
     write_page("curves.svg", out / "curves.svg", charts=charts)
-    in_turn = itertools.zip_longest(*([(split, sample) for sample in split.samples] for split in splits))
-    chosen = itertools.islice(filter(None, itertools.chain.from_iterable(in_turn)), SAMPLES)
+    in_turn = [(split, split.samples[n]) for n in range(SAMPLES) for split in splits if n < len(split.samples)]
     with staged(out / "samples.png") as scratch:
-        sheet(("Image", "Labels", "Map"), [_pictures(*pair, segmenter) for pair in chosen]).save(
+        sheet(("Image", "Labels", "Map"), [_pictures(*pair, segmenter) for pair in in_turn[:SAMPLES]]).save(
             scratch, compress_level=1
         )
     samples = base64.b64encode((out / "samples.png").read_bytes()).decode()

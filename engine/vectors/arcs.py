@@ -88,7 +88,8 @@ def _simplified(lines: NDArray[np.object_], sides: Indices, spare_area: NDArray[
     suspects, tree = np.arange(len(lines)), shapely.STRtree(lines)
     while True:
         lost = np.bincount(sides[1], gained, len(regions)) - np.bincount(sides[0], gained, len(regions))
-        undo = (lost > spare_area[regions])[sides].any(0)
+        short = lost > spare_area[regions]
+        undo = short[sides[0]] | short[sides[1]]
         undo[suspects[_clashes(simple[suspects], bottom)]] = True
         undo &= tolerance > 0
         if not undo.any():

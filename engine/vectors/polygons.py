@@ -44,7 +44,9 @@ def trace_polygons(
     for number, arcs in enumerate(ordered_map(lambda strip: arcs_of(strip, regions.spare_area), regions.strips())):
         for due, sides in _sides_by_strip(arcs, np.where(wanted, regions.last_strip, -1), grid.width + 1):
             waiting[due].append(sides)
-        polygons, owners = _assemble(waiting.pop(number)) if number in waiting else (np.empty(0, object), [])
+        polygons, owners = (
+            _assemble(waiting.pop(number)) if number in waiting else (np.empty(0, object), np.empty(0, np.int32))
+        )
         yield Traced(polygons, regions.values[owners], arcs.lines[arcs.outer != OUTSIDE])
         progress.advance(0.3 + 0.7 * (number + 1) / regions.strip_count)
 

@@ -49,7 +49,7 @@ class Strip:
 class _Labelled:
     strip: Strip
     values: NDArray[np.uint8]
-    areas: NDArray[np.float64]
+    areas: NDArray
     contacts: NDArray[np.int64]
     """[3, pairs]: two regions, one of which may be small, and the length of their common edge."""
 
@@ -134,7 +134,7 @@ def _summed(count: int, first: Indices, second: Indices, lengths: Indices) -> ND
 
 
 def _absorb_small(
-    values: NDArray[np.uint8], areas: NDArray[np.float64], contacts: NDArray, joins: NDArray, least: float
+    values: NDArray[np.uint8], areas: NDArray, contacts: NDArray, joins: NDArray, least: float
 ) -> tuple[Indices, NDArray[np.uint8], NDArray[np.float64]]:
     """Each piece's region, and each region's value and area. A small one joins the larger one that it touches most."""
     final = np.arange(len(values))

@@ -69,7 +69,11 @@ class Accuracy(Algorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         field = self.parameterAsString(parameters, "FIELD", context)
-        reference = self.reference.file(feedback) if self.reference else save_source(self.features, field, context)
+        reference = (
+            self.reference.file(feedback)
+            if self.reference
+            else save_source(self.features, field, self.source.crs, context)
+        )
         report = self.parameterAsFileOutput(parameters, "OUTPUT", context)
         disagreement = self.parameterAsOutputLayer(parameters, "DISAGREEMENT", context)
         arguments = [self.source.file(feedback), reference, option("report", report)]

@@ -43,13 +43,17 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
+        results = {}
         try:
-            return self.work(parameters, context, feedback)
+            results = self.work(parameters, context, feedback)
         except client.Cancelled:
-            context.setLayersToLoadOnCompletion({})
-            return {}
+            pass
         except OSError as error:
             raise QgsProcessingException(f"{error.strerror}: {error.filename}") from None
+        finally:
+            if not results:
+                context.setLayersToLoadOnCompletion({})  # or QGIS buries the cause under a list of missing layers
+        return results
 
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback

@@ -94,11 +94,11 @@ class Train(Algorithm):
             f"--{name.lower()}={self.parameterAsDouble(parameters, name, context)}" for name in ("MINUTES", "WIDTH")
         ]
         arguments += [
-            option("labels", save_source(self.labels, field, context)),
+            option("labels", save_source(self.labels, field, self.sources[0].crs, context)),
             *([f"--field={field}"] if field else []),
         ]
         if self.area is not None:
-            arguments.append(option("area", save_source(self.area, None, context)))
+            arguments.append(option("area", save_source(self.area, None, self.sources[0].crs, context)))
         try:
             try:
                 self._train(arguments, context, feedback, export=False)

@@ -49,6 +49,17 @@ def test_the_users_bands_crs_and_no_data_are_honoured(scene, clean, tmp_path):
     assert (read(result)[:, :64] == 255).all() and iou(read(result)[:, 64:], clean[:, 64:]) > 0.9
 
 
+def test_a_datum_that_has_grids_online_needs_no_network(scene, tmp_path, monkeypatch):
+    from landgraph.plugin import client
+
+    client.shut_down()
+    monkeypatch.setenv("PROJ_NETWORK", "ON")
+    monkeypatch.setenv("PROJ_NETWORK_ENDPOINT", "http://127.0.0.1:9")
+    boston = str(tmp_path / "boston.tif")
+    gdal.Translate(boston, scene, outputSRS="EPSG:26986", outputBounds=(230_000, 900_384, 230_384, 900_000))
+    assert read(run("roads", INPUT=boston)["OUTPUT"]).any()
+
+
 def test_an_extent_and_polygons_limit_the_work(scene):
     area = polygons([(box(20, 20, 120, 120), None), (box(150, 20, 300, 120), None)])
     result = run("roads", INPUT=scene, AREA=area, EXTENT=box(0, 0, 200, 384))["OUTPUT"]
