@@ -2,7 +2,7 @@ PYTHON ?= python3
 ENGINE := .venv/bin/python
 INSTALL := $(ENGINE) -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo env test test-engine test-qgis lint bench package
+.PHONY: demo env test test-engine test-qgis test-system-qgis lint bench package
 
 demo: env
 	$(ENGINE) -m engine.demo $(if $(value RASTER),-- "$$DEMO_RASTER")
@@ -33,10 +33,17 @@ test-engine: .venv/.dev
 test-qgis: .qgis/.ready
 	scripts/in-qgis python -m pytest tests/qgis
 
+# The system's own QGIS, such as Debian's 3.22, with its python3-qgis and python3-venv.
+test-system-qgis: .venv/.dev
+	/usr/bin/python3 -m venv --system-site-packages build/system-qgis
+	build/system-qgis/bin/python -m pip install --quiet --disable-pip-version-check 'pytest-qgis<3'
+	QT_QPA_PLATFORM=offscreen LANDGRAPH_PYTHON=$(CURDIR)/$(ENGINE) build/system-qgis/bin/python -m pytest tests/qgis
+
 lint: .venv/.dev
 	$(ENGINE) -m ruff check
 	$(ENGINE) -m ruff format --check
 	$(ENGINE) -m mypy
+	$(ENGINE) -m bandit --quiet --recursive engine plugin
 
 bench: .qgis/.ready
 	$(ENGINE) -m benchmarks $(ONLY)

@@ -24,9 +24,8 @@ def speed(folder: Path) -> None:
     print(f"Yardstick: {pace:.2f} MP/s")
     for task in TASKS:
         seconds = command("predict", task, image, "--out", folder / "out.tif", "--device", "cpu").seconds
-        print(
-            f"{task}, 81 MP, file to file: {seconds:.1f} s, {81 / seconds:.2f} MP/s, {81 / seconds / pace:.1f} times the yardstick"
-        )
+        rate = 81 / seconds
+        print(f"{task}, 81 MP, file to file: {seconds:.1f} s, {rate:.2f} MP/s, {rate / pace:.1f} times the yardstick")
         cold = command("predict", task, mosaic(folder, 1500), "--out", folder / "out.tif", "--device", "cpu").seconds
         fine = command(
             "predict", task, mosaic(folder, 9000, 0.2), "--out", folder / "out.tif", "--device", "cpu"
@@ -104,6 +103,5 @@ def gpu(folder: Path) -> None:
         with torch.inference_mode():
             seconds = best_seconds(lambda s=segmenter, x=frames: s.forward(x).sum().item(), 20)  # type: ignore[misc]
         whole = command("predict", task, mosaic(folder, 40000), "--out", folder / "out.tif", "--device", "cuda").seconds
-        print(
-            f"{task} on {segmenter.device}: {16 / seconds:.0f} frames of 1024 px a second; {1600 / whole:.0f} MP/s file to file"
-        )
+        print(f"{task} on {segmenter.device}: {16 / seconds:.0f} frames of 1024 px a second")
+        print(f"{task}, 1,600 MP, file to file: {1600 / whole:.0f} MP/s")

@@ -21,6 +21,8 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
     add("--report", type=Path, metavar="X.html")
     add("--disagreement", type=Path, metavar="X.tif", help="a layer of where the two differ")
     add("--json", action="store_true", help="print every figure as JSON")
+    parser.add_reading(bands=False)
+    parser.add_reading(prefix="reference-", bands=False)
     given = parser.parse_args(arguments)
 
     from engine.assessment.comparison import Comparison, assess
@@ -35,6 +37,8 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
             given.skip_unmatched,
             given.report,
             given.disagreement,
+            cli.reading_options(vars(given)),
+            cli.reading_options(vars(given), "reference_"),
         ),
         progress,
     )
@@ -45,6 +49,8 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
         lines.append(
             f"Completeness {network.completeness:.3f}, correctness {network.correctness:.3f}, APLS {network.apls:.3f}."
         )
+    if found.matched_by_value:
+        lines.append(f"The reference's numbers were read as: {', '.join(found.matched_by_value)}.")
     if found.left_out:
         lines.append(f"Left out, as the map lacks them: {', '.join(found.left_out)}.")
     progress.note(json.dumps(figures) if given.json else "\n".join(lines))

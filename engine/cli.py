@@ -5,6 +5,7 @@ read its arguments. The worker calls the same function.
 """
 
 import argparse
+import functools
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +15,7 @@ from tqdm import tqdm
 
 from engine.errors import Refusal, without_secrets
 from engine.progress import Progress
+from engine.rasters.options import ReadOptions
 
 
 class Parser(argparse.ArgumentParser):
@@ -29,18 +31,20 @@ class Parser(argparse.ArgumentParser):
     def add_model(self) -> None:
         self.add_argument("--model", required=True, metavar="FILE", help="or landcover or roads, for a shipped one")
 
-    def add_reading(self, action: type[argparse.Action] | str = "extend") -> None:
+    def add_reading(self, action: type[argparse.Action] | str = "extend", prefix: str = "", bands: bool = True) -> None:
         """Options that override what a raster says of itself. Each gives a list."""
-        add = self.add_argument
-        add("--bands", type=band_numbers, nargs="+", action=action, metavar="R,G,B", help="which bands to use, from 1")
-        add("--crs", nargs=1, action=action, help="the image's true coordinate system")
-        add("--nodata", type=value_range, nargs=1, action=action, metavar="VALUE", help="its true no-data, or none")
+        add = functools.partial(self.add_argument, action=action, nargs=1)
+        if bands:
+            add("--bands", type=band_numbers, nargs="+", metavar="R,G,B", help="which bands to use, from 1")
+        add(f"--{prefix}crs", metavar="CRS", help="the raster's true coordinate system")
+        add(f"--{prefix}nodata", type=value_range, metavar="VALUE", help="the raster's true no-data, or none")
 
 
-def reading_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """`ReadOptions` fields from what `add_reading` parsed."""
+def reading_options(given: Mapping[str, Any], prefix: str = "") -> ReadOptions:
+    """From what `add_reading` parsed."""
     bands = [band for group in given.get("bands") or () for band in group]
-    return {"bands": bands or None, "crs": (given.get("crs") or [None])[-1], "nodata": given.get("nodata")}
+    crs = (given.get(f"{prefix}crs") or [None])[-1]
+    return ReadOptions(bands or None, given.get("pixel_size"), crs, given.get(f"{prefix}nodata"))
 
 
 def value_range(text: str) -> tuple[float, float]:
@@ -89,6 +93,10 @@ def run(job: Callable[[Sequence[str], Progress], object]) -> None:
             job(sys.argv[1:], progress)
     except Refusal as refusal:
         sys.exit(str(refusal))
+    except OSError as error:
+        sys.exit(
+            f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions."
+        )
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         sys.exit(130)

@@ -20,6 +20,7 @@ class Cancelled(Exception):
 
 def without_secrets(text: str) -> str:
     """Drop logins and query strings, which carry keys and signatures, from any address in the text."""
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    text = re.sub(r"((?:://|/vsi)[^\s?]*)\?[^\s'\"]*", r"\1", text)
-    return re.sub(r"(?i)\b(password|pwd|userpwd)=('[^']*'|\S+)", r"\1=***", text)
+    text = re.sub(r"(?<=://)(?:[^/\s]*|[^/\s:]*:[^\s@]*)@", "", text)
+    text = re.sub(r"(?i)(Bearer|Basic) \S+", r"\1", text) if "Authorization" in text else text
+    text = re.sub(r"\?[^\s'\"=]*=[^\s'\"]*", "", text)
+    return re.sub(r"""(?i)\b(password|pwd|userpwd)=('[^']*'|"[^"]*"|\S+)""", r"\1=***", text)

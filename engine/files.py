@@ -3,6 +3,7 @@
 import os
 import platform
 import shutil
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -24,6 +25,8 @@ def staged(path: Path, *, keep: bool = True) -> Iterator[Path]:
     try:
         if path.is_dir():
             raise Refusal(f"The output {path} is a folder. Give a file name.")
+        if keep and sys.platform == "win32" and path.exists():
+            _check_not_open(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         _sweep(path.parent)
         with tempfile.TemporaryDirectory(prefix=f"{SCRATCH_PREFIX}{os.getpid()}-", dir=path.parent) as folder:
@@ -68,6 +71,14 @@ def _identity(path: str | Path) -> object:
 def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
     if path.suffix.lower() not in suffixes:
         raise Refusal(f"{path} would be {kind}. Give it a name that ends in {suffixes[0]}.")
+
+
+def _check_not_open(path: Path) -> None:
+    """Windows cannot replace an open file, and it is better to learn that before the work."""
+    try:
+        os.rename(path, path)
+    except PermissionError as error:
+        raise Refusal(f"{path} is open in a program. Remove its layer from QGIS, or choose another name.") from error
 
 
 def _sweep(folder: Path) -> None:

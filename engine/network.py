@@ -13,6 +13,7 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     parser.add_argument("roads", metavar="ROADS.tif", help="a mask or, better for bridging gaps, a confidence raster")
     parser.add_argument("--out", type=Path, required=True, metavar="X.gpkg")
     parser.add_argument("--borders", metavar="X.tif", help="the border map of the same run")
+    parser.add_reading(bands=False)
     VectorSettings.add_to(parser)
     given = parser.parse_args(arguments)
 
@@ -22,8 +23,15 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
 
     with open_raster(given.roads) as roads:
         check_outputs([given.out], [*files_of(roads), given.borders or ""])
-        geopackage.check(given.out, roads.width * roads.height)
-    layers.write_roads(given.roads, given.borders, given.out, VectorSettings.from_arguments(given), progress)
+        geopackage.check(given.out, roads.width * roads.height, layers.LAYERS["roads"])
+    layers.write_roads(
+        given.roads,
+        given.borders,
+        given.out,
+        VectorSettings.from_arguments(given),
+        progress,
+        cli.reading_options(vars(given)),
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Map land cover or roads in a raster."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,7 +35,6 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     from engine.inference.many import predict_many
     from engine.inference.prediction import Prediction, predict
     from engine.inference.segmenter import Layer
-    from engine.rasters.imagery import ReadOptions
 
     rasters: dict[Layer, Path] = {"classes": given.out, "confidence": given.confidence, "borders": given.borders}
     prediction = Prediction(
@@ -46,10 +46,10 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
         device=given.device,
         scheduler=given.scheduler,
         area=given.area,
-        reading=ReadOptions(pixel_size_m=given.pixel_size, **cli.reading_options(vars(given))),
+        reading=cli.reading_options(vars(given)),
         vector_settings=VectorSettings.from_arguments(given),
     )
-    if len(given.images) > 1 or (given.out.is_dir() and not given.out.suffix):
+    if len(given.images) > 1 or (os.path.isdir(given.out) and not given.out.suffix):
         predict_many(prediction, given.images, progress)
     else:
         predict(prediction, progress)

@@ -55,7 +55,14 @@ def make_parser() -> cli.Parser:
         "--favour", type=class_factor, nargs="+", metavar="DATASET/CLASS=N", help="aim N times as many crops at a class"
     )
     add("--pixel-size", dest="pixel_size_m", type=cli.positive, nargs="+", metavar="METRES", help="a size, or two")
-    add("--extra-bands", type=cli.count, nargs="+", metavar="BAND", help="bands besides red, green and blue")
+    add(
+        "--extra-bands",
+        type=cli.count,
+        nargs="+",
+        action="extend",
+        metavar="BAND",
+        help="bands besides red, green and blue",
+    )
     add("--crop", type=cli.count, metavar="PIXELS", help=f"a multiple of 32 ({Plan.crop})")
     add("--batch", type=cli.count, metavar="CROPS", help=f"({Plan.batch})")
     add("--learning-rate", type=cli.positive, metavar="RATE", help=f"({Plan.learning_rate})")
@@ -121,12 +128,11 @@ def with_settings(plan: Plan, assignments: Sequence[str]) -> Plan:
 
 
 def write_own_dataset(given: argparse.Namespace, plan: Plan, progress: Progress) -> None:
-    from engine.rasters.imagery import ReadOptions
     from engine.training.new_model import starting_card
     from engine.training.own_labels import OwnLabels, write_dataset
 
     images = [
-        (image, ReadOptions(**cli.reading_options(given.reading.get(0, {}) | given.reading.get(number, {}))))
+        (image, cli.reading_options(given.reading.get(0, {}) | given.reading.get(number, {})))
         for number, image in enumerate(given.image, 1)
     ]
     folder = Path(plan.data[0])

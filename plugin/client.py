@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import queue
+import re
 import shutil
 import subprocess  # nosec B404
 import threading
@@ -98,7 +99,7 @@ class Worker:
         last = ""
         with contextlib.suppress(queue.Empty):
             while (line := self.errors.get(timeout=1)) is not None:
-                last = line.strip() or last
+                last = re.sub(r"\S*://\S*", "…", line.strip()) or last  # an address may hold a password
         message = tr(
             "The engine stopped unexpectedly ({cause}). If memory ran out, close other programs and run it again. "
             "Otherwise repair the engine in LandGraph's settings."

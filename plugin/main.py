@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from qgis.core import QgsApplication
-from qgis.PyQt.QtWidgets import QAction, QMenu, QPushButton, QToolButton
+from qgis.PyQt.QtWidgets import QAction, QDialog, QMenu, QPushButton, QToolButton
 
 from . import client
 from .install import environment
@@ -20,7 +20,6 @@ class LandGraphPlugin:
     def __init__(self, iface: Any) -> None:
         self.iface = iface
         self.provider: Provider | None = None
-        self.dialogs: list[Any] = []
         self.undo: list[Callable[[], object]] = []
 
     def initProcessing(self) -> None:
@@ -78,7 +77,15 @@ class LandGraphPlugin:
         self.run_setup()
 
     def run_setup(self) -> None:
-        self.show_dialog("setup").runButton().click()
+        import processing  # QGIS's Processing plugin may load after this one
+
+        self.setup_dialog = processing.createAlgorithmDialog("landgraph:setup", {})
+        if isinstance(self.setup_dialog, QDialog):
+            self.setup_dialog.show()
+            self.setup_dialog.runButton().click()
+        else:  # from QGIS 4.2 it is a docked widget, with no stable interface
+            self.setup_dialog.close()
+            processing.execAlgorithmDialog("landgraph:setup", {})
 
     def open(self, action: QAction) -> None:
         if action.data():
@@ -90,15 +97,9 @@ class LandGraphPlugin:
         self.open_algorithm("landcover")
 
     def open_algorithm(self, name: str) -> None:
+        import processing
+
         if environment.problem():
             self.offer_setup()
         else:
-            self.show_dialog(name)
-
-    def show_dialog(self, name: str) -> Any:
-        import processing  # QGIS's Processing plugin may load after this one
-
-        dialog = processing.createAlgorithmDialog(f"landgraph:{name}", {})
-        self.dialogs.append(dialog)
-        dialog.show()
-        return dialog
+            processing.execAlgorithmDialog(f"landgraph:{name}", {})

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 import os
+from collections.abc import Iterable
+from pathlib import Path
 
 from qgis.core import (
     Qgis,
+    QgsColorRampShader,
     QgsCoordinateTransformContext,
     QgsDistanceArea,
+    QgsFeature,
+    QgsGeometry,
     QgsMultiBandColorRenderer,
     QgsPointXY,
     QgsProcessingException,
@@ -29,7 +34,7 @@ from .resources import tr
 MOST_WEB_PIXELS, MOST_EXPORT_PIXELS = 250e6, 4e9
 MARGIN = 64
 """Context exported around the area, in pixels."""
-_RED, _GREEN, _BLUE = 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
+_PALETTE, _RED, _GREEN, _BLUE = 2, 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
 
 
 class RasterSource:
@@ -45,8 +50,6 @@ class RasterSource:
         if layer.crs().isValid() and layer.crs() != provider.crs():
             self._overrides.append(f"--crs={layer.crs().toWkt()}")
         self._size = (provider.xSize(), provider.ySize())
-        # Cloning opens the source again, so a plain file is cloned only if the engine cannot read it.
-        self._provider = None if self.path and not self._overrides else provider.clone()
         self._address = (layer.providerType(), layer.source())
 
     def options(self, bands: list[int] | None = None) -> list[str]:
@@ -55,12 +58,24 @@ class RasterSource:
         return self._overrides + (["--bands=" + ",".join(map(str, bands))] if bands else [])
 
     def file(self, feedback: QgsProcessingFeedback) -> str:
-        """All of the layer, with the user's coordinate system and no-data written into it."""
-        return self.path if self.path and not self._overrides else self.export(None, 1.0, feedback)
+        """All of a finished map."""
+        return self.path or self.export(None, 1.0, feedback)
+
+    def map_options(self, prefix: str = "") -> list[str]:
+        """The user's coordinate system and no-data, for the commands that read finished maps."""
+        return [f"--{prefix}{each[2:]}" for each in self._overrides]
+
+    def places_of(self, features: Iterable[QgsFeature]) -> list[QgsRectangle]:
+        """A box around each cluster of the features on this layer, so that the land between is not fetched."""
+        near = 2e-3 if self.crs.isGeographic() else 200
+        boxes = [each.geometry().boundingBox() for each in features]
+        clusters = QgsGeometry.unaryUnion([QgsGeometry.fromRect(box.buffered(near / 2)) for box in boxes])
+        places = [part.boundingBox() for part in clusters.asGeometryCollection()]
+        return [place for place in places if place.intersects(self.extent)]
 
     def export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
         """Write the layer, or its part around `area`, to a temporary GeoTIFF."""
-        provider = self._provider or QgsProviderRegistry.instance().createProvider(*self._address)
+        provider = QgsProviderRegistry.instance().createProvider(*self._address)
         area = self.extent if area is None else area.intersect(self.extent)
         if area.isEmpty():
             raise QgsProcessingException(tr("The area does not overlap the raster. Check both."))
@@ -95,6 +110,9 @@ class RasterSource:
         if failed or (fetching.errors() and not self.is_web):
             message = tr("QGIS could not read '{layer}', or the disk is full. Check that the layer draws on the map.")
             raise QgsProcessingException(message.format(layer=self.name))
+        if provider.colorInterpretation(1) == _PALETTE:
+            # The export has the indices alone.
+            _write_palette(path, provider.colorTable(1))
         if self.is_web:
             self._check_coverage(path, feedback)
         return path
@@ -140,6 +158,14 @@ class RasterSource:
             )
 
 
+def _write_palette(path: str, entries: list[QgsColorRampShader.ColorRampItem]) -> None:
+    colours = {int(each.value): each.color.getRgb() for each in entries}
+    rows = (colours.get(value, (0, 0, 0, 0)) for value in range(max(colours, default=0) + 1))
+    table = "".join('<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*row) for row in rows)
+    band = f'<PAMRasterBand band="1"><ColorInterp>Palette</ColorInterp><ColorTable>{table}</ColorTable></PAMRasterBand>'
+    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>", encoding="utf-8")
+
+
 def _plain_path(layer: QgsRasterLayer) -> str | None:
     """What GDAL itself can open, unless the layer needs QGIS's logins or options."""
     if layer.providerType() != "gdal":
@@ -158,8 +184,9 @@ def _shown_bands(layer: QgsRasterLayer) -> list[int]:
     tags = [int(layer.dataProvider().colorInterpretation(band + 1)) for band in range(layer.bandCount())]
     tagged = [tags.index(colour) + 1 for colour in (_RED, _GREEN, _BLUE) if colour in tags]
     # QGIS's default says nothing of the user's wishes, and the engine also knows bands by name.
-    default = tagged if len(tagged) == 3 else [1, 2, 3]
-    return [] if shown == default or min(shown) < 1 else shown
+    if shown in ([1, 2, 3], tagged) or min(shown) < 1:
+        return tagged if len(tagged) == 3 and tagged != [1, 2, 3] else []
+    return shown
 
 
 def _nodata_override(layer: QgsRasterLayer) -> list[str]:

@@ -28,6 +28,7 @@ def build(folder: Path) -> Path:
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(zipfile.ZipInfo.from_file(ROOT / "metadata.txt", "landgraph/__init__.py"), ENTRY)
         for name in CONTENTS:
+            (ROOT / name).stat()  # fails if it is missing
             for file in sorted([ROOT / name, *(ROOT / name).rglob("*")]):
                 inside = file.relative_to(ROOT)
                 if file.is_file() and not any(part.startswith((".", "__pycache__")) for part in inside.parts):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from engine.assessment.references import Matcher, RasterReference
-from engine.errors import Refusal, Unopenable
+from engine.errors import Refusal, Unopenable, without_secrets
 from engine.files import check_outputs, check_suffix, staged
 from engine.metrics.counts import Scores, score, tally
 from engine.metrics.networks import NetworkScores, score_network, segments
@@ -19,6 +19,7 @@ from engine.models.card import ROAD_CLASSES, MapClass
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
 from engine.rasters.features import Burner, Features, buffered, is_vector, read_features
+from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
 from engine.rasters.saved_map import RoadMap, SavedMap
 from engine.rasters.source import files_of
@@ -35,7 +36,7 @@ ROAD_LEGEND = Legend(
 POINT_RADIUS_M = 5
 """A wrong point is drawn this large, so that it can be seen."""
 
-Reader = Callable[[Window], NDArray[np.uint8]]
+NO_OVERLAP = "The reference covers none of the map's data. Check both, and their coordinate systems."
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Comparison:
     skip_unmatched: bool = False
     report: Path | None = None
     disagreement: Path | None = None
+    reading: ReadOptions | None = None
+    reference_reading: ReadOptions | None = None
 
 
 @dataclass(frozen=True)
@@ -56,78 +59,78 @@ class Assessment:
     """Of the confusion matrix's rows and columns."""
     unit: str
     left_out: list[str]
+    matched_by_value: list[str]
     network: NetworkScores | None
+
+
+@dataclass(frozen=True)
+class _Truth:
+    """A reference, made ready. `compare` gives a window's counts, and its marks for the disagreement layer."""
+
+    compare: Callable[[Window], tuple[NDArray[np.int64] | int, NDArray[np.uint8]]]
+    counts: NDArray[np.int64] | int = 0
+    """Of points, which are counted all at once."""
+    unit: str = "pixels"
 
 
 def assess(job: Comparison, progress: Progress) -> Assessment:
     with ExitStack() as stack:
-        result = stack.enter_context(closing(SavedMap(job.result)))
+        result = stack.enter_context(closing(SavedMap(job.result, job.reading)))
         stack.enter_context(block_cache(result.dataset, 2048))
-        raster = None if is_vector(job.reference) else stack.enter_context(closing(_open_reference(job.reference)))
-        _check_outputs(job, result, raster)
-        features = None if raster else read_features(job.reference, result.grid, job.field).of_main_kind(job.reference)
-        dimension = features.dimension if features else None
-        classes = ROAD_CLASSES if dimension == 1 else _classes_of(result)
-        if roads := classes == ROAD_CLASSES:
-            result = stack.enter_context(closing(RoadMap(job.result)))
-        read_map: Reader = result.read_mask if isinstance(result, RoadMap) else result.read
-        matcher, counts = Matcher(classes), np.zeros((256, 256), np.int64)
+        features = read_features(job.reference, result.grid, job.field) if is_vector(job.reference) else None
+        if features and not shapely.intersects(features.geometries, _frame(result)).any():
+            raise Refusal(NO_OVERLAP)
+        lines = features if features and features.dimension == 1 else None
+        matcher = Matcher(ROAD_CLASSES if lines else _classes_of(result))
+        if roads := matcher.classes == ROAD_CLASSES:
+            result = stack.enter_context(closing(RoadMap(job.result, job.reading)))
+        if features:
+            _check_outputs(job, result, None)
+            truth = _from_features(features, job, matcher, result)
+        else:
+            raster = stack.enter_context(closing(_open_reference(job, RoadMap if roads else SavedMap)))
+            _check_outputs(job, result, raster)
+            truth = _by_pixel(RasterReference(raster, result.grid, matcher).read, result)
 
         writer = None
         if job.disagreement:
-            scratch = stack.enter_context(staged(job.disagreement))
-            legend = ROAD_LEGEND if roads else COVER_LEGEND
+            scratch, legend = stack.enter_context(staged(job.disagreement)), ROAD_LEGEND if roads else COVER_LEGEND
             writer = stack.enter_context(closing(ResultWriter(scratch, job.disagreement, result.grid, legend, {})))
-        if features and dimension == 0:
-            truth = _truth_of(features, job, matcher)
-            found = result.sample(shapely.get_coordinates(features.geometries), read_map)
-            counts += tally(truth, found)
-            marks = _disagreement(truth, found, roads)
-            # Wrong points go last, and so on top.
-            order = np.argsort(marks, kind="stable")[: (marks != NODATA).sum()]
-            spots = Burner(
-                buffered(features.geometries[order], POINT_RADIUS_M, result.pixel_size_m), marks[order], NODATA
-            )
-            for window in result.windows() if writer else ():
-                writer.write(window, spots.read(window))  # type: ignore[union-attr]
-        else:
-            read_truth = (
-                RasterReference(raster, result.grid, matcher).read
-                if raster
-                else _burner(features, job, matcher, result)
-            )
-            windows = list(result.windows())
-            for number, window in enumerate(windows, 1):
-                truth, found = read_truth(window), read_map(window)
-                counts += tally(truth, found)
-                if writer:
-                    writer.write(window, _disagreement(truth, found, roads))
-                progress.advance(number / len(windows) / (2 if dimension == 1 else 1))
+        counts, windows = np.zeros((256, 256), np.int64) + truth.counts, list(result.windows())
+        for number, window in enumerate(windows, 1):
+            more, marks = truth.compare(window)
+            counts += more
+            if writer:
+                writer.write(window, marks)
+            progress.advance(number / len(windows) / (2 if lines else 1))
 
-        scores = _score(counts, matcher, job)
-        network = None
-        if features and dimension == 1 and isinstance(result, RoadMap):
-            network = _score_lines(features, result, Stage(progress, 0.5, 1))
-        unit = "points" if dimension == 0 else "pixels"
-        outcome = Assessment(scores, [each.name for each in classes], unit, sorted(matcher.unmatched), network)
+        outcome = Assessment(
+            scores=_score(counts, matcher, job),
+            names=[each.name for each in matcher.classes],
+            unit=truth.unit,
+            left_out=sorted(matcher.unmatched),
+            matched_by_value=sorted(matcher.by_value),
+            network=_score_lines(lines, result, Stage(progress, 0.5, 1))
+            if lines and isinstance(result, RoadMap)
+            else None,
+        )
         if writer:
             writer.finish()
         if job.report:
-            write_page(
-                "accuracy.html",
-                job.report,
-                result=Path(job.result).name.partition("?")[0],
-                width=job.width_m,
-                **vars(outcome),
-            )
+            name = Path(without_secrets(job.result)).name
+            write_page("accuracy.html", job.report, result=name, width=job.width_m, **vars(outcome))
     return outcome
 
 
-def _open_reference(source: str) -> SavedMap:
+def _frame(result: SavedMap) -> shapely.Polygon:
+    return shapely.box(0, 0, result.grid.width, result.grid.height)
+
+
+def _open_reference(job: Comparison, kind: type[SavedMap]) -> SavedMap:
     try:
-        return SavedMap(source)
+        return kind(job.reference, job.reference_reading)
     except Unopenable as error:
-        raise Refusal(f"{source} is neither a raster nor a vector layer that can be read. Check it.") from error
+        raise Refusal(f"{job.reference} is neither a raster nor a vector layer that can be read. Check it.") from error
 
 
 def _check_outputs(job: Comparison, result: SavedMap, raster: SavedMap | None) -> None:
@@ -156,7 +159,7 @@ def _classes_of(result: SavedMap) -> tuple[MapClass, ...]:
     return tuple(MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA}))
 
 
-def _truth_of(features: Features, job: Comparison, matcher: Matcher) -> NDArray[np.uint8]:
+def _truth_of(features: Features, matcher: Matcher) -> NDArray[np.uint8]:
     if features.labels is not None:
         return matcher.values_of(features.labels)
     if matcher.classes != ROAD_CLASSES:
@@ -164,16 +167,29 @@ def _truth_of(features: Features, job: Comparison, matcher: Matcher) -> NDArray[
     return np.ones(len(features.geometries), np.uint8)
 
 
-def _burner(features: Features | None, job: Comparison, matcher: Matcher, result: SavedMap) -> Reader:
-    if features is None:
-        raise ValueError("a reference is a raster or features")
+def _from_features(features: Features, job: Comparison, matcher: Matcher, result: SavedMap) -> _Truth:
     if features.dimension == 1:
         surfaces = buffered(features.geometries, job.width_m / 2, result.pixel_size_m)
-        return Burner(surfaces, np.ones(len(surfaces), np.uint8), 0).read
-    # Road polygons with no classes show every road. Polygons with classes say nothing of what lies between.
-    return Burner.small_on_top(
-        features.geometries, _truth_of(features, job, matcher), 0 if features.labels is None else NODATA
-    ).read
+        return _by_pixel(Burner(surfaces, np.ones(len(surfaces), np.uint8), 0).read, result)
+    truth = _truth_of(features, matcher)
+    if features.dimension == 2:
+        # Road polygons with no classes show every road. Polygons with classes say nothing of what lies between.
+        between = 0 if features.labels is None else NODATA
+        return _by_pixel(Burner.small_on_top(features.geometries, truth, between).read, result)
+    found = result.sample(shapely.get_coordinates(features.geometries), result.read_classes)
+    marks = _disagreement(truth, found, isinstance(result, RoadMap))
+    wrong_last = np.argsort(marks, kind="stable")[: (marks != NODATA).sum()]
+    discs = buffered(features.geometries[wrong_last], POINT_RADIUS_M, result.pixel_size_m)
+    spots = Burner(discs, marks[wrong_last], NODATA)
+    return _Truth(lambda window: (0, spots.read(window)), tally(truth, found), "points")
+
+
+def _by_pixel(read_truth: Callable[[Window], NDArray[np.uint8]], result: SavedMap) -> _Truth:
+    def compare(window: Window) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+        truth, found = read_truth(window), result.read_classes(window)
+        return tally(truth, found), _disagreement(truth, found, isinstance(result, RoadMap))
+
+    return _Truth(compare)
 
 
 def _disagreement(truth: NDArray[np.uint8], found: NDArray[np.uint8], roads: bool) -> NDArray[np.uint8]:
@@ -193,22 +209,17 @@ def _score(counts: NDArray[np.int64], matcher: Matcher, job: Comparison) -> Scor
             f"The map has: {known}. Rename them, or choose to skip unmatched classes."
         )
     scores = score(counts[np.ix_(values, values)], np.eye(len(values), dtype=bool), names)
-    # Lines that miss the map altogether leave it all "background".
-    if not scores.classes or (
-        matcher.classes == ROAD_CLASSES
-        and job.field is None
-        and "road" not in scores.classes
-        and is_vector(job.reference)
-    ):
-        raise Refusal("The reference covers none of the map's data. Check both, and their coordinate systems.")
+    if not scores.classes:
+        raise Refusal(NO_OVERLAP)
     return scores
 
 
 def _score_lines(features: Features, result: RoadMap, progress: Progress) -> NetworkScores:
     from engine.vectors.centrelines import build_network, in_metres  # slow to import, and only lines need it
 
-    frame = shapely.box(0, 0, result.grid.width, result.grid.height)
-    pieces = segments(shapely.get_parts(shapely.segmentize(shapely.union_all(features.geometries) & frame, 8)))
+    # The grid joins a side road that was snapped onto another, but lies a rounding error off it.
+    noded = shapely.union_all(features.geometries & _frame(result), grid_size=0.3)
+    pieces = segments(shapely.get_parts(shapely.segmentize(noded, 8)))
     pieces = pieces[result.sample(shapely.get_coordinates(shapely.centroid(pieces))) != NODATA]
     truth = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces)))
     found = build_network(result, VectorSettings(), progress).lines

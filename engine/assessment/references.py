@@ -14,7 +14,8 @@ from engine.models.card import ROAD_CLASSES, MapClass, name_key
 from engine.rasters.features import Burner
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA
-from engine.rasters.saved_map import SavedMap
+from engine.rasters.saved_map import RoadMap, SavedMap, to_mask
+from engine.rasters.source import reading
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Matcher:
 
     classes: Sequence[MapClass]
     unmatched: set[str] = field(default_factory=set)
+    by_value: set[str] = field(default_factory=set)
+    """Numbers that were taken for named classes."""
 
     def value_of(self, label: str) -> int:
         if not label:
@@ -33,6 +36,7 @@ class Matcher:
             known |= {"255": 1, "roads": 1}
         if name_key(label) not in known:
             self.unmatched.add(label)
+        self.by_value |= {f"{label} as {each.name}" for each in self.classes if label == str(each.value) != each.name}
         return known.get(name_key(label), NODATA)
 
     def values_of(self, labels: Iterable[str]) -> NDArray[np.uint8]:
@@ -44,7 +48,6 @@ class RasterReference:
     def __init__(self, reference: SavedMap, grid: Grid, matcher: Matcher) -> None:
         self.reference, self.matcher, self.warped = reference, matcher, None
         self.names = {each.value: each.name for each in reference.classes}
-        self.is_road_mask = tuple(matcher.classes) == ROAD_CLASSES
         own, name = reference.grid, reference.dataset.name
         if reference.is_colour_picture():
             raise Refusal(f"{name} is a colour picture. Choose a raster with one band of class values.")
@@ -60,22 +63,22 @@ class RasterReference:
             raise Refusal(f"{name} and the map differ in size, and cannot be placed on each other. Georeference both.")
 
     def read(self, window: Window) -> NDArray[np.uint8]:
+        reference = self.reference
         if self.warped:
-            values = self.warped.read(1, window=window)
-            valid = np.isfinite(values)
+            with reading(reference.dataset):
+                values = self.warped.read(1, window=window)
+            valid = reference.is_data(values)
         else:
-            values, valid = self.reference.read_values(window)
-        if self.is_road_mask and self.reference.dataset.nodata == 0:
-            values = np.where(valid, values, 0)  # the usual way to make a mask's background clear
-            valid = self._footprint(window)
+            values, valid = reference.read_values(window)
+        if isinstance(reference, RoadMap):
+            return np.where(self._footprint(window), to_mask(reference.decode(values, valid)), np.uint8(NODATA))
         truth = np.full(values.shape, NODATA, np.uint8)
         distinct = np.unique(values[valid])
         if len(distinct) > 256:
-            raise Refusal(f"{self.reference.dataset.name} holds measurements, not classes. Choose a class raster.")
-        for value in distinct.tolist():
-            # In a map of classes 255 is never one, and is the usual mark for "not labelled".
-            if value != NODATA or self.is_road_mask:
-                truth[valid & (values == value)] = self.matcher.value_of(self.names.get(value, f"{value:g}"))
+            raise Refusal(f"{reference.dataset.name} holds measurements, not classes. Choose a class raster.")
+        # 255 is never a class, and is the usual mark for "not labelled".
+        for value in distinct[distinct != NODATA].tolist():
+            truth[valid & (values == value)] = self.matcher.value_of(self.names.get(value, f"{value:g}"))
         return truth
 
     def _footprint(self, window: Window) -> NDArray[np.bool_]:

@@ -13,7 +13,8 @@ from rasterio.windows import Window, subdivide
 from engine.datasets.scheme import LabelScheme
 from engine.errors import Refusal
 from engine.rasters.bands import COLOURS
-from engine.rasters.imagery import Imagery, Levels, Patch, ReadOptions
+from engine.rasters.imagery import Imagery, Levels, Patch
+from engine.rasters.options import ReadOptions
 from engine.rasters.source import open_raster, reading
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img", ".bmp", ".webp"}

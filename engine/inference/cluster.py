@@ -22,7 +22,8 @@ from engine.inference.stream import Finished, Stream, map_batch, use_threads
 from engine.inference.tiles import Tile
 from engine.models import file as model_file
 from engine.rasters.area import Area
-from engine.rasters.imagery import Imagery, Levels, ReadOptions
+from engine.rasters.imagery import Imagery, Levels
+from engine.rasters.options import ReadOptions
 from engine.rasters.source import files_of
 
 try:

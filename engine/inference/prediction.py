@@ -19,8 +19,9 @@ from engine.inference.stream import Stream
 from engine.models import file as model_file
 from engine.models.card import MapClass, ModelCard
 from engine.progress import Progress, Stage
-from engine.rasters.imagery import Imagery, ReadOptions
-from engine.rasters.result import PIXEL_SIZE_TAG, Legend, ResultWriter
+from engine.rasters.imagery import Imagery
+from engine.rasters.options import ReadOptions
+from engine.rasters.result import Legend, ResultWriter, pixel_size_tags
 from engine.rasters.source import files_of
 from engine.vectors.settings import VectorSettings
 
@@ -62,7 +63,7 @@ def predict(job: Prediction, progress: Progress) -> None:
         else:
             from engine.vectors import geopackage, layers  # slow to import, and often not wanted
 
-            geopackage.check(job.vectors, stream.window.width * stream.window.height)
+            geopackage.check(job.vectors, stream.window.width * stream.window.height, layers.LAYERS[job.task])
             if job.task == "roads":
                 helpers: list[Layer] = ["confidence", "borders"] if segmenter.has_borders else ["confidence"]
                 scratch = {each: Path(f"{scratch['classes']}.{each}.tif") for each in helpers} | scratch
@@ -190,5 +191,7 @@ def _provenance(job: Prediction, stream: Stream) -> dict[str, str]:
         "LANDGRAPH_SETTINGS": json.dumps(settings),
     }
     if job.reading.pixel_size_m or stream.pixel_size_m is None:
-        tags[PIXEL_SIZE_TAG] = str(job.reading.pixel_size_m or card.pixel_size_m[1])
+        tags |= pixel_size_tags(
+            job.reading.pixel_size_m or card.pixel_size_m[1], stream.imagery.grid.cropped(stream.window)
+        )
     return tags

@@ -12,9 +12,9 @@ from rasterio.windows import Window
 
 from engine.inference.segmenter import Block, Layer, Segmenter
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import Tile, Tiling, scales, spans
+from engine.inference.tiles import CORE, MARGIN, Tile, Tiling, scales, spans
 from engine.parallel import MOST_LANES, ordered_map
-from engine.rasters.cache import block_cache
+from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
 
@@ -47,8 +47,11 @@ class Stream:
         rows, columns = (range(*each) for each in self.window.toranges())
         # A mirrored grid is shown to the network north-up, so that it gets the same map.
         south_up, east_left = grid.transform.e > 0 and not grid.transform.is_identity, grid.transform.a < 0
+        # A row of tiles must fit the cache, unless that leaves it more margin than core.
+        core = min(CORE, max(int(rows_that_fit(self.imagery.dataset) * self.scales[0]) - 2 * MARGIN, 2 * MARGIN))
         return Tiling(
-            spans(rows, grid.height, self.scales[0], south_up), spans(columns, grid.width, self.scales[1], east_left)
+            spans(rows, grid.height, self.scales[0], south_up, core),
+            spans(columns, grid.width, self.scales[1], east_left),
         )
 
     def blocks(self, layers: Collection[Layer]) -> Generator[tuple[list[Block], float], None, None]:

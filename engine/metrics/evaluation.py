@@ -20,8 +20,8 @@ from engine.metrics.counts import Scores, score, tally
 from engine.metrics.networks import NetworkScores, score_network
 from engine.progress import Progress
 from engine.rasters.grid import Grid
-from engine.rasters.result import NODATA, PIXEL_SIZE_TAG, Legend, ResultWriter
-from engine.rasters.saved_map import RoadMap
+from engine.rasters.result import NODATA, Legend, ResultWriter, pixel_size_tags
+from engine.rasters.saved_map import RoadMap, to_mask
 from engine.vectors.centrelines import build_network, in_metres
 from engine.vectors.settings import VectorSettings
 
@@ -49,7 +49,7 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
         with sample.open() as imagery:
             layer = Stream(imagery, segmenter).whole("confidence" if roads else "classes")
         labels, seen = sample.read_labels(), layer != NODATA
-        mapped = np.where(seen, layer >= 50, NODATA).astype(np.uint8) if roads else layer
+        mapped = to_mask(layer) if roads else layer
         counts[sample.image.stem] = tally(labels, mapped)[:, values]
         for index in range(roads, len(names)):
             truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
@@ -92,7 +92,7 @@ def _score_networks(
     def lines(values: NDArray, settings: VectorSettings | None) -> NDArray[np.object_]:
         with tempfile.TemporaryDirectory() as folder:
             path, grid = Path(folder, "roads.tif"), Grid(*sample.shape, None, Affine.identity())
-            tags = {PIXEL_SIZE_TAG: str(sample.pixel_size_m or 1)}
+            tags = pixel_size_tags(sample.pixel_size_m or 1, grid)
             with closing(ResultWriter(path, path, grid, Legend("road probability"), tags)) as writer:
                 writer.write(grid.window, np.where(known, values, NODATA).astype(np.uint8))
             with closing(RoadMap(path)) as roads:

@@ -11,8 +11,8 @@ from engine.rasters.grid import Grid
 
 def read_area(source: str, grid: Grid) -> shapely.Geometry:
     """The polygons' part on the raster, in pixel coordinates. It may be empty."""
-    features = read_features(source, grid).of_main_kind(source)
-    if features.dimension < 2:
+    features = read_features(source, grid)
+    if 0 <= features.dimension < 2:
         raise Refusal(f"{source} has no polygons to limit the work to. Choose a polygon layer.")
     return shapely.union_all(features.geometries) & shapely.box(0, 0, grid.width, grid.height)
 

@@ -8,6 +8,7 @@ from rasterio.io import DatasetReader
 from engine.errors import Refusal
 
 COLOURS = ("red", "green", "blue")
+_SHORT_NAMES = {"r": "red", "g": "green", "b": "blue", "n": "other", "b04": "red", "b03": "green", "b02": "blue"}
 _OTHER_BANDS = {"infrared", "infra", "nir", "ir", "edge", "coastal", "deep"}
 
 
@@ -31,21 +32,21 @@ def choose_bands(dataset: DatasetReader, chosen: Sequence[int] | None, wanted: S
 
 def _colour_bands(dataset: DatasetReader) -> tuple[int, ...]:
     named = [_meaning(description or "") for description in dataset.descriptions]
-    tagged = [interpretation.name for interpretation in dataset.colorinterp]
+    tagged = [_meaning(interpretation.name) for interpretation in dataset.colorinterp]
     # Names come first, because GDAL tags any three 8-bit bands as red, green and blue unasked.
-    if {"red", "green", "other"} <= set(named) and "blue" not in named:
-        raise Refusal(
-            f"{dataset.name} is a false-colour image with no blue band, and the model needs true colour. "
-            "Choose a true-colour image, or name the bands to use them anyway."
-        )
     for meanings in (named, tagged):
         if all(colour in meanings for colour in COLOURS):
             return tuple(meanings.index(colour) + 1 for colour in COLOURS)
+        if {"red", "green", "other"} <= set(meanings):
+            raise Refusal(
+                f"{dataset.name} is a false-colour image with no blue band, and the model needs true colour. "
+                "Choose a true-colour image, or name the bands to use them anyway."
+            )
     return (1, 2, 3) if dataset.count >= 3 else (1, 1, 1)
 
 
 def _meaning(description: str) -> str | None:
-    if description.strip().lower() in ("r", "g", "b"):
-        return COLOURS["rgb".index(description.strip().lower())]
+    if short := _SHORT_NAMES.get(description.strip().lower()):
+        return short
     words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", description).lower()))
     return "other" if words & _OTHER_BANDS else next((colour for colour in COLOURS if colour in words), None)

@@ -9,7 +9,15 @@ LEAST_BYTES, MOST_BYTES = 48 << 20, 768 << 20
 
 def block_cache(dataset: DatasetReader, rows: int) -> rasterio.Env:
     """Hold `rows` rows of a raster stored in strips, so that tiles side by side decode each strip once."""
-    in_strips = dataset.block_shapes[0][1] >= dataset.width or dataset.driver == "VRT"
-    row_bytes = dataset.width * sum(np.dtype(each).itemsize for each in dataset.dtypes if "complex" not in each)
-    needed = 1.2 * min(rows, dataset.height) * row_bytes * in_strips
-    return rasterio.Env(GDAL_CACHEMAX=int(min(LEAST_BYTES + needed, MOST_BYTES)))
+    return rasterio.Env(GDAL_CACHEMAX=LEAST_BYTES + min(min(rows, dataset.height) * _row_bytes(dataset), MOST_BYTES))
+
+
+def rows_that_fit(dataset: DatasetReader) -> int:
+    return MOST_BYTES // max(_row_bytes(dataset), 1)
+
+
+def _row_bytes(dataset: DatasetReader) -> int:
+    """With room for GDAL's own records. Nothing for a tiled raster, whose blocks are not shared along a row."""
+    if dataset.block_shapes[0][1] < dataset.width and dataset.driver != "VRT":
+        return 0
+    return int(1.2 * dataset.width * sum(np.dtype(each).itemsize for each in dataset.dtypes if "complex" not in each))

@@ -41,10 +41,8 @@ class Features:
             self, geometries=self.geometries[chosen], labels=None if self.labels is None else self.labels[chosen]
         )
 
-    def of_main_kind(self, source: str) -> "Features":
+    def of_main_kind(self) -> "Features":
         """Without the stray lines and points that mending a polygon can leave."""
-        if not len(self.geometries):
-            raise Refusal(f"{source} has no features with geometry. Check the layer, and any selection.")
         return self.where(shapely.get_dimensions(self.geometries) == self.dimension)
 
 
@@ -66,28 +64,33 @@ def read_features(source: str, grid: Grid, field: str | None = None) -> Features
             )
         if not layers:
             raise Refusal(f"{path} has no layer with geometry. Choose a vector layer.")
-        meta, _, shapes, columns = pyogrio.raw.read(path, layer or layers[0], force_2d=True)
+        info = pyogrio.read_info(path, layer or layers[0])
+        # A GeoPackage has names for having no CRS.
+        crs = CRS.from_user_input(info["crs"]) if info["crs"] and '"Undefined' not in info["crs"][:30] else None
+        listed, bounds = ", ".join(info["fields"]) or "none", grid.bounds_in(crs)
+        wanted = [name for name in info["fields"] if field and name.casefold() == field.casefold()][:1]
+        if field and not wanted:
+            raise Refusal(f"{source} has no field '{field}'. Its fields are: {listed}.")
+        _, _, shapes, columns = pyogrio.raw.read(path, layer or layers[0], columns=wanted, force_2d=True, bbox=bounds)
+    except UnicodeDecodeError as error:
+        raise Refusal(f"The text in {source} is not in the encoding that it states. Save it again as UTF-8.") from error
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         if not os.path.exists(path):
             raise Refusal(f"There is no file at {path}. Check the path.") from error
         raise Refusal(f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like.") from error
 
-    names, listed = [name.casefold() for name in meta["fields"]], ", ".join(meta["fields"]) or "none"
-    if field and field.casefold() not in names:
-        raise Refusal(f"{source} has no field '{field}'. Its fields are: {listed}.")
     geometries = shapely.from_wkb(shapes, on_invalid="fix")
     rows = np.flatnonzero(~shapely.is_missing(geometries) & ~shapely.is_empty(geometries))
-    crs = CRS.from_user_input(meta["crs"]) if meta["crs"] else None
-    geometries = shapely.make_valid(grid.receive(geometries[rows], crs, source))
+    geometries = shapely.make_valid(geometries[rows])
+    # What is far from the raster may have no place in its coordinate system.
+    geometries = shapely.make_valid(
+        grid.receive(geometries & shapely.box(*bounds) if bounds else geometries, crs, source)
+    )
     for _ in range(2):  # a collection may hold multi-parts
         geometries, owners = shapely.get_parts(geometries, return_index=True)
         rows = rows[owners]
-    labels = (
-        np.array([_text(each) for each in columns[names.index(field.casefold())][rows].tolist()], str)
-        if field
-        else None
-    )
-    return Features(geometries, labels, listed)
+    labels = np.array([_text(each) for each in columns[0][rows].tolist()], str) if field else None
+    return Features(geometries, labels, listed).where(~shapely.is_empty(geometries)).of_main_kind()
 
 
 def _text(value: object) -> str:

@@ -97,6 +97,20 @@ class Grid:
         with self._transformer() as transformer:
             return np.column_stack(transformer.rowcol(*points.T, self._heights(points), op=float)[::-1])
 
+    def bounds_in(self, crs: CRS | None) -> tuple[float, ...] | None:
+        """A box around the raster, with some room. None where there is no simple one."""
+        if not self.is_placed:
+            return None
+        corners = self.to_map(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * [self.width + 40.0, self.height + 40] - 20)
+        bounds = (*corners.min(0), *corners.max(0))
+        if crs and self.crs and crs != self.crs:
+            try:
+                with rasterio.Env():
+                    bounds = rasterio.warp.transform_bounds(self.crs, crs, *bounds)
+            except CPLE_BaseError:
+                return None
+        return bounds if np.isfinite(bounds).all() and bounds[0] < bounds[2] else None
+
     def receive(self, geometries: NDArray[np.object_], crs: CRS | None, source: str) -> NDArray[np.object_]:
         """Geometries in `crs`, or with none in this grid's, as pixel coordinates."""
         import shapely  # most predictions do without it

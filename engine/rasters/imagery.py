@@ -1,5 +1,6 @@
 """A raster as the networks see it: 8-bit red, green and blue, and which pixels are real."""
 
+import itertools
 import math
 import threading
 from collections.abc import Sequence
@@ -13,25 +14,18 @@ from rasterio.windows import Window
 
 from engine.rasters.bands import COLOURS, choose_bands
 from engine.rasters.grid import Grid
+from engine.rasters.options import ReadOptions, in_range
 from engine.rasters.scaling import Scaling, decide_scaling
 from engine.rasters.source import open_raster, reading
 
 SAMPLE_GRID, SAMPLE_SIDE = 8, 128
 """Values are judged from this many squares each way, of this many pixels a side."""
 
+CORNER = 12
+"""A corner of this many pixels a side, all pure black or all pure white, is a collar and no photograph."""
+
 FILL_VALUES = (-9999, -32768, -32767, -99999)
 """No-data even where the file forgets to say so, as are values near float32's limits."""
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What the user says of a raster, over what it says of itself."""
-
-    bands: Sequence[int] | None = None
-    pixel_size_m: float | None = None
-    crs: str | None = None
-    nodata: Sequence[Sequence[float]] | None = None
-    """Inclusive ranges of values, in place of the file's no-data value."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +41,8 @@ class Levels:
 
     scaling: Scaling | None = None
     alpha_is_transparency: bool = True
+    collar: int | None = None
+    """Black or white that surrounds the image, in a file that marks no no-data at all."""
 
 
 class Imagery:
@@ -70,7 +66,7 @@ class Imagery:
             self._alpha = alphas[-1] if alphas else None
             self._has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
             self._palette = self._read_palette() if tags[self.bands[0] - 1] == ColorInterp.palette else None
-            self.levels = levels or self._decide_levels()
+            self.levels = levels or replace(self._decide_levels(), collar=self._find_collar())
         except BaseException:
             dataset.close()
             raise
@@ -92,6 +88,8 @@ class Imagery:
         if alpha is not None:
             # Where a near-infrared band and all the colours are zero, there is no image either.
             valid &= alpha > 0 if self.levels.alpha_is_transparency else (alpha > 0) | values.any(0)
+        if self.levels.collar is not None:
+            valid &= ~_solid((values == self.levels.collar).all(0))
         if self._palette is not None:
             colours = self._palette.take(values[0], axis=1, mode="clip")
             return Patch(colours[:3], valid & (colours[3] > 0))
@@ -103,7 +101,8 @@ class Imagery:
         first = ", ".join(map(str, self.bands))
         bands = f"band {self.bands[0]} as grey" if len(set(self.bands)) == 1 else f"bands {first} as red, green, blue"
         infrared = "" if self.levels.alpha_is_transparency else f" (band {self._alpha} is imagery, not transparency)"
-        return f"{bands}{infrared}; values {self.levels.scaling or '0 to 255'}"
+        collar = {None: "", 0: "; its black edge as no-data", 255: "; its white edge as no-data"}[self.levels.collar]
+        return f"{bands}{infrared}; values {self.levels.scaling or '0 to 255'}{collar}"
 
     def _read_raw(
         self, window: Window | None, shape: tuple[int, int] | None = None
@@ -118,10 +117,8 @@ class Imagery:
             mask = dataset.read_masks(distinct[0], window=window, out_shape=shape) if self._has_mask else None
             nodata = dataset.nodatavals[distinct[0] - 1]
         valid = np.ones(values.shape[1:], bool) if mask is None else mask > 0
-        ranges = [] if nodata is None else [(nodata, nodata)]
-        for low, high in ranges if self.options.nodata is None else self.options.nodata:
-            with np.errstate(over="ignore"):
-                hit = values == low if low == high else (values >= low) & (values <= high)
+        for low, high in self.options.nodata_ranges(nodata):
+            hit = in_range(values, low, high)
             # A deep shadow or a white roof may reach 0 or 255 in one band, and is still imagery.
             valid &= ~(hit.all(0) if values.dtype == np.uint8 or low <= 0 <= high else hit.any(0))
         if values.dtype.kind == "f":
@@ -135,6 +132,18 @@ class Imagery:
     def _read_palette(self) -> NDArray[np.uint8]:
         entries = self.dataset.colormap(self.bands[0])
         return np.array([entries[index] for index in range(len(entries))], np.uint8).T.copy()
+
+    def _find_collar(self) -> int | None:
+        grid, first = self.grid, self.bands[0] - 1
+        marked = self._alpha or self._has_mask or self.dataset.nodatavals[first] is not None
+        if marked or self.options.nodata is not None or self._palette is not None or min(self.dataset.shape) < CORNER:
+            return None
+        for row, column in itertools.product((0, grid.height - CORNER), (0, grid.width - CORNER)):
+            values = self._read_raw(Window(column, row, CORNER, CORNER))[0]
+            for collar in (0, 255) if values.dtype == np.uint8 else (0,):
+                if (values == collar).all():
+                    return collar
+        return None
 
     def _decide_levels(self) -> Levels:
         as_is = self._palette is not None or all(self.dataset.dtypes[band - 1] == "uint8" for band in self.bands)
@@ -160,6 +169,15 @@ class Imagery:
         parts = [self._read_raw(window, shape) for window, shape in reads]
         values = np.hstack([values[:, valid] for values, valid, _ in parts])
         return values, np.hstack([valid[valid] if alpha is None else alpha[valid] for _, valid, alpha in parts])
+
+
+def _solid(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Without the specks that deep shadow or glare leave: an opening by three pixels square."""
+    for combine in (np.logical_and, np.logical_or) if mask.any() else ():
+        mask = np.pad(mask, 1, "edge")
+        mask = combine(combine(mask[:-2], mask[1:-1]), mask[2:])
+        mask = combine(combine(mask[:, :-2], mask[:, 1:-1]), mask[:, 2:])
+    return mask
 
 
 def _spread(grid: Grid) -> list[Window]:

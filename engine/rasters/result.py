@@ -16,13 +16,22 @@ from rasterio.windows import Window, subdivide
 
 from engine.files import cannot_write
 from engine.models.card import MapClass
+from engine.rasters.cache import block_cache
 from engine.rasters.grid import Grid
 
 NODATA = 255
 BLOCK = 256
 CLASS_TAG = "CLASS_"
-PIXEL_SIZE_TAG = "LANDGRAPH_PIXEL_SIZE_M"
-"""Set where the georeference does not give the size that the model went by."""
+PIXEL_SIZE_TAG, GRID_TAG = "LANDGRAPH_PIXEL_SIZE_M", "LANDGRAPH_PIXEL_SIZE_GRID"
+
+
+def pixel_size_tags(metres: float, grid: Grid) -> dict[str, str]:
+    """For a pixel size that the georeference does not give. It holds until the map is georeferenced anew."""
+    return {PIXEL_SIZE_TAG: str(metres), GRID_TAG: f"{abs(grid.transform.determinant):.6g} {len(grid.gcps)}"}
+
+
+def tagged_pixel_size(tags: Mapping[str, str], grid: Grid) -> float | None:
+    return float(tags[PIXEL_SIZE_TAG]) if tags.get(GRID_TAG) == pixel_size_tags(0, grid)[GRID_TAG] else None
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ class ResultWriter:
 
     def finish(self) -> None:
         factors = [2**level for level in range(1, 32) if max(self.dataset.shape) > BLOCK * 2 ** (level - 1)]
-        with self._writing():
+        with self._writing(), block_cache(self.dataset, 0):
             self.dataset.build_overviews(factors or [2], Resampling.nearest)
             self.dataset.close()
             self._verify(len(factors))

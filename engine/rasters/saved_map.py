@@ -12,7 +12,8 @@ from rasterio.windows import Window, subdivide
 from engine.errors import Refusal
 from engine.models.card import ROAD_NAMES, MapClass
 from engine.rasters.grid import Grid, Points
-from engine.rasters.result import CLASS_TAG, NODATA, PIXEL_SIZE_TAG
+from engine.rasters.options import ReadOptions, in_range
+from engine.rasters.result import CLASS_TAG, NODATA, tagged_pixel_size
 from engine.rasters.source import open_raster, reading
 
 LATTICE = 9
@@ -21,12 +22,13 @@ LATTICE = 9
 class SavedMap:
     """`read` may be called from several threads."""
 
-    def __init__(self, source: str | Path) -> None:
+    def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
+        self.options = options or ReadOptions()
         self.dataset = open_raster(source)
-        self.grid = Grid.of(self.dataset)
+        self.grid = Grid.of(self.dataset, self.options.crs)
+        self.nodata = self.options.nodata_ranges(self.dataset.nodata)
         self._lock = threading.Lock()
-        given = self.dataset.tags().get(PIXEL_SIZE_TAG)
-        self._fixed_size = float(given) if given else None if self.grid.is_placed else 1.0
+        self._fixed_size = tagged_pixel_size(self.dataset.tags(), self.grid) or (None if self.grid.is_placed else 1.0)
         size = self._fixed_size
         self.pixel_size_m = (size, size) if size else self.grid.pixel_size_m() or (1.0, 1.0)
         """Height and width, at the centre."""
@@ -65,14 +67,20 @@ class SavedMap:
                 valid = dataset.read_masks(1, window=window, out_shape=shape) > 0
             else:
                 valid = np.ones(values.shape, bool)
-            nodata = dataset.nodata
-        if nodata is not None:
-            valid &= values != (int(nodata) if nodata.is_integer() and abs(nodata) < 1e9 else nodata)
-        return values, valid & np.isfinite(values) if values.dtype.kind == "f" else valid
+        return values, valid & self.is_data(values)
+
+    def is_data(self, values: NDArray) -> NDArray[np.bool_]:
+        valid = np.isfinite(values) if values.dtype.kind == "f" else np.ones(values.shape, bool)
+        for low, high in self.nodata:
+            valid &= ~in_range(values, low, high)
+        return valid
 
     def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
         values, valid = self.read_values(window, shape)
         return np.where(valid, values, NODATA).astype(np.uint8, copy=False)
+
+    def read_classes(self, window: Window) -> NDArray[np.uint8]:
+        return self.read(window)
 
     def sample(self, pixels: Points, read: Callable[[Window], NDArray[np.uint8]] | None = None) -> NDArray[np.uint8]:
         """The value under each point, or no-data off the raster."""
@@ -104,60 +112,63 @@ class SavedMap:
 class RoadMap(SavedMap):
     """A road mask or probability raster, read as percent. Road is 50 and above."""
 
-    def __init__(self, source: str | Path) -> None:
-        super().__init__(source)
+    def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
+        super().__init__(source, options)
+        self._clear_background = (0, 0) in map(tuple, self.nodata)
+        """Background is stored as no-data, which is the usual way to make it clear."""
         try:
-            self._road_value, self._certain = self._interpret()
+            self._to_percent = self._interpret()
         except BaseException:
             self.close()
             raise
 
-    @property
-    def is_mask(self) -> bool:
-        return self._road_value is not None
-
     def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        values, valid = self.read_values(window, shape)
-        if self.dataset.nodata == 0:
-            valid |= values == 0  # the usual way to make a mask's background clear
-        if self.is_mask:
-            percent = (values == self._road_value).view(np.uint8) * np.uint8(100)
-        else:
-            percent = values if self._certain == 100 else np.where(valid, values, 0) * (100 / self._certain)
-        return (percent if valid.all() else np.where(valid, percent, NODATA)).astype(np.uint8, copy=False)
+        return self.decode(*self.read_values(window, shape))
 
-    def read_mask(self, window: Window) -> NDArray[np.uint8]:
-        percent = self.read(window)
-        return (percent >= 50).view(np.uint8) | (percent == NODATA) * np.uint8(NODATA)
+    def decode(self, values: NDArray, valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
+        if valid.all():
+            return self._to_percent(values).astype(np.uint8, copy=False)
+        percent = self._to_percent(np.where(valid, values, 0)).astype(np.uint8, copy=False)
+        return np.where(valid, percent, np.uint8(0 if self._clear_background else NODATA))
 
-    def _interpret(self) -> tuple[float | None, float]:
-        """The value that means road in a mask, or else the value that means certainty."""
+    def read_classes(self, window: Window) -> NDArray[np.uint8]:
+        return to_mask(self.read(window))
+
+    def _interpret(self) -> Callable[[NDArray], NDArray]:
         name, title = self.dataset.name, self.dataset.descriptions[0]
         wanted = "Choose a road mask or a road confidence raster."
         if title == "road probability":
-            return None, 100
+            return lambda values: values
         if title == "confidence":
             raise Refusal(f"{name} is the confidence of a land-cover map. {wanted}")
         if classes := self.classes:
             roads = [each.value for each in classes if each.name.casefold() in ROAD_NAMES]
             if not roads:
                 raise Refusal(f"{name} has no class named road. {wanted}")
-            return roads[0], 1
+            return lambda values: (values == roads[0]) * np.uint8(100)
         if self.is_colour_picture():
             raise Refusal(f"{name} is a colour picture. {wanted}")
         levels: set[float] = set()
-        highest = 0.0
+        highest, has_zero = 0.0, False
         for window in self.windows():
             values, valid = self.read_values(window)
+            has_zero = has_zero or bool((valid & (values == 0)).any())
             values = values[valid & (values != 0)]
             highest = max(highest, float(values.max(initial=0)))
             if len(levels) < 16:
                 levels.update(np.unique(values)[:16].tolist())
         if len(levels) <= 1:
-            return highest or 1, 1
+            self._clear_background |= not has_zero
+            # Not equality: a reduced read may come from smoothed overviews.
+            return lambda values: (values > highest / 2) * np.uint8(100)
         if min(levels) < 0 or highest > 255 or levels == {1, 255} or 1 < highest < 50:
             shown = ", ".join(f"{level:g}" for level in sorted(levels)[:6])
             raise Refusal(
                 f"{name} holds the values {shown}, so it is unclear which is road. Mark no-data, or {wanted.lower()}"
             )
-        return None, 1 if highest <= 1 else 100 if highest <= 100 else 255
+        certain = 1 if highest <= 1 else 100 if highest <= 100 else 255
+        return lambda values: values.clip(0, certain) * (100 / certain)
+
+
+def to_mask(percent: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return (percent >= 50).view(np.uint8) | (percent == NODATA) * np.uint8(NODATA)

@@ -40,6 +40,8 @@ def decide_scaling(sample: NDArray, gains: tuple[float, ...], offsets: tuple[flo
     """`sample` is [bands, pixels] of valid values. All bands share one stretch, which keeps the colours."""
     if len(set(gains)) == len(set(offsets)) == 1 and gains[0] > 0:
         gains, offsets = (1.0,) * len(gains), (0.0,) * len(gains)  # a stretch undoes these anyway
+    if sample.dtype.kind != "f" and (below := (sample < np.iinfo(sample.dtype).max).all(0)).any():
+        sample = sample[:, below]  # clouds and fill, of which there may be a great deal
     values = (sample * np.array(gains)[:, None] + np.array(offsets)[:, None])[:3].ravel()
     if not values.size:
         return Scaling(gains, offsets, 0, 255)

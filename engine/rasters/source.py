@@ -25,8 +25,6 @@ GDAL_OPTIONS = {
 }
 for _name, _value in GDAL_OPTIONS.items():
     os.environ.setdefault(_name, _value)
-# QGIS turns this on. PROJ would then fetch datum grids just to measure a pixel, and fail with no internet.
-os.environ["PROJ_NETWORK"] = "OFF"
 
 
 def open_raster(source: str | os.PathLike[str]) -> DatasetReader:

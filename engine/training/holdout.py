@@ -1,4 +1,4 @@
-"""Setting labels aside for an honest score: whole polygons where a class has enough, and blocks where not."""
+"""Setting labels aside for an honest score: whole polygons, or blocks of large ones."""
 
 import math
 from collections.abc import Sequence
@@ -19,17 +19,14 @@ Labelled = tuple[Geometries, NDArray[np.uint8]]
 def hold_out(
     shapes: Sequence[Geometries], values: Sequence[NDArray[np.uint8]], blocks: int = ONE_IN
 ) -> dict[str, list[Labelled]]:
-    """For `train` and `val`, each scene's polygons and their values. A class of fewer than `blocks` is cut up."""
+    """For `train` and `val`, each scene's polygons and their values. A polygon that has much of its class is cut up."""
     scenes = np.repeat(np.arange(len(shapes)), [len(each) for each in shapes])
     every_shape, every_value = np.concatenate(shapes), np.concatenate(values)
     rng, parts = np.random.default_rng(0), []
     for value in np.unique(every_value):
         sources = np.flatnonzero((every_value == value) & (shapely.area(every_shape) > 0))
-        pieces = every_shape[sources]
-        if 0 < len(sources) < blocks:
-            pieces, owners = _cut(pieces, blocks)
-            sources = sources[owners]
-        parts.append((pieces, sources, rng.permutation(len(pieces)) < round(len(pieces) / ONE_IN)))
+        pieces, owners = _cut(every_shape[sources], blocks)
+        parts.append((pieces, sources[owners], rng.permutation(len(pieces)) < round(len(pieces) / ONE_IN)))
     pieces, sources, held = (np.concatenate(each) for each in zip(*parts, strict=True))
 
     splits: dict[str, list[Labelled]] = {"train": [], "val": []}
@@ -50,9 +47,11 @@ def hold_out(
 
 
 def _cut(shapes: Geometries, least: int) -> tuple[Geometries, NDArray[np.intp]]:
-    side = math.sqrt(shapely.area(shapes).sum() / least)
-    pieces, owners = [], []
-    for owner, shape in enumerate(shapes):
+    share = shapely.area(shapes).sum() / least
+    side, whole = math.sqrt(share), shapely.area(shapes) <= 1.5 * share
+    pieces, owners = [shapes[whole]], [np.flatnonzero(whole)]
+    for owner in np.flatnonzero(~whole):
+        shape = shapes[owner]
         left, top, right, bottom = shape.bounds
         step = max(side, (right - left) / 64, (bottom - top) / 64)
         x, y = np.meshgrid(np.arange(left, right, step), np.arange(top, bottom, step))

@@ -23,7 +23,8 @@ from engine.models.card import ROAD_CLASSES, MapClass, ModelCard, name_key
 from engine.progress import Progress
 from engine.rasters.area import read_area
 from engine.rasters.features import Burner, Features, Geometries, buffered, read_features
-from engine.rasters.imagery import Imagery, ReadOptions
+from engine.rasters.imagery import Imagery
+from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA
 from engine.training.holdout import hold_out
 
@@ -95,8 +96,8 @@ def write_dataset(
 
 
 def _labels_on(imagery: Imagery, given: OwnLabels, roads: bool) -> Features:
-    features = read_features(given.labels, imagery.grid, None if roads else given.field).of_main_kind(given.labels)
-    if features.dimension < (1 if roads else 2):
+    features = read_features(given.labels, imagery.grid, None if roads else given.field)
+    if 0 <= features.dimension < (1 if roads else 2):
         raise Refusal(f"{given.labels} has no {'lines' if roads else 'polygons'}. Choose another layer of labels.")
     if not roads and features.labels is None:
         raise Refusal(f"Name the field that holds each polygon's class: one of {features.field_names}.")

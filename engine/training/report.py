@@ -1,7 +1,6 @@
 """What a run leaves to look at: curves.svg, samples.png and report.html."""
 
 import base64
-import itertools
 import json
 from collections.abc import Sequence
 from pathlib import Path

@@ -21,7 +21,7 @@ FACING_DISCOUNT = 0.4
 """A dead end that points back is this much cheaper to reach than the side of a road."""
 FREE_COST = 10.0
 """The cost that direction alone justifies. A gap costs its length in metres, and more if it bends."""
-COST_PER_PERCENT = 3.0
+COST_PER_PERCENT = 2.0
 """What each percent of road probability along the gap adds to that."""
 DETOUR = 3.0
 """No bridge where the network already has a way round of under this many times its length."""
@@ -36,6 +36,8 @@ class Gap:
     index: int
     """The gap runs from the dead end `node` to this point of `road`."""
     path: Path
+    trust: float
+    """From 0 to 1: how sure the model is of the roads at both ends. Doubtful ones are mostly driveways."""
 
     @property
     def target_node(self) -> int | None:
@@ -108,7 +110,7 @@ def _candidates(network: RoadGraph, max_gap: float) -> list[Gap]:
                 target, index = roads[owners[near[best]]], int(positions[near[best]])
                 path = np.linspace(origin, target.path[index], max(4, math.ceil(lengths[best])), dtype=np.float32)
                 path[:, WIDTH] = road.width
-                gaps.append(Gap(float(cost[best]), node, target, index, path))
+                gaps.append(Gap(float(cost[best]), node, target, index, path, road.certainty * target.certainty))
     return sorted(gaps, key=lambda gap: gap.cost)
 
 
@@ -122,7 +124,7 @@ def _supported(gaps: list[Gap], roads: RoadMap) -> list[Gap]:
         missing = along[along < 50]
         # A line stops short of its road's end, so part of the gap is on road already.
         cost, support = gap.cost * len(missing) / len(along), missing.sum() / max(len(missing), 1)
-        if NODATA not in along and cost <= FREE_COST + COST_PER_PERCENT * support:
+        if NODATA not in along and cost <= (FREE_COST + COST_PER_PERCENT * support) * gap.trust**2:
             supported.append(gap)
     return supported
 

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -95,7 +95,7 @@ class LayerWriter:
         self.shapes, self.columns, self.size = [], [], 0
 
 
-def check(path: Path, pixels: int) -> None:
+def check(path: Path, pixels: int, layers: Sequence[str]) -> None:
     """Refuse early what `updating` would refuse late."""
     check_suffix(path, "a GeoPackage", ".gpkg")
     if pixels > MOST_PIXELS:
@@ -103,14 +103,22 @@ def check(path: Path, pixels: int) -> None:
             f"The map has {pixels / 1e9:.1f} gigapixels, and vectors are made from {MOST_PIXELS / 1e9} at most. "
             "Limit it to an area."
         )
-    if path.is_file() and path.stat().st_size:
-        try:
-            with closing(sqlite3.connect(path)) as database:
-                database.execute("SELECT 1 FROM gpkg_contents")
-        except sqlite3.Error as error:
-            raise Refusal(f"{path} is there already, and is not a GeoPackage. Choose another name.") from error
     with staged(path, keep=False):
-        pass
+        if not (path.is_file() and path.stat().st_size):
+            return
+    try:
+        with closing(sqlite3.connect(path)) as database:
+            database.execute("SELECT 1 FROM gpkg_contents")
+            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            styled = "SELECT f_table_name FROM layer_styles WHERE styleName = 'LandGraph'"
+            own = {name for (name,) in database.execute(styled)} if "layer_styles" in tables else set()
+    except sqlite3.Error as error:
+        raise Refusal(f"{path} is there already, and is not a GeoPackage. Choose another name.") from error
+    for name in tables:
+        if name.lower() in layers and name.removesuffix("_summary") not in own:
+            raise Refusal(
+                f"{path} has a layer '{name}' that LandGraph did not make. Rename it, or choose another file."
+            )
 
 
 @contextmanager

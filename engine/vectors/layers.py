@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 from engine.errors import Refusal
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
+from engine.rasters.options import ReadOptions
 from engine.rasters.saved_map import RoadMap, SavedMap
 from engine.vectors import geopackage, styles
 from engine.vectors.borders import border_lines
 from engine.vectors.geopackage import GeoPackage, LayerWriter
 from engine.vectors.polygons import trace_polygons
 from engine.vectors.settings import VectorSettings
+
+LAYERS = {"landcover": ("landcover", "landcover_summary"), "roads": ("centrelines", "junctions", "surface", "borders")}
 
 
 def write_landcover(source: Path, out: Path, settings: VectorSettings, progress: Progress) -> None:
@@ -48,10 +51,15 @@ def write_landcover(source: Path, out: Path, settings: VectorSettings, progress:
 
 
 def write_roads(
-    source: str | Path, borders: str | Path | None, out: Path, settings: VectorSettings, progress: Progress
+    source: str | Path,
+    borders: str | Path | None,
+    out: Path,
+    settings: VectorSettings,
+    progress: Progress,
+    reading: ReadOptions | None = None,
 ) -> None:
     with ExitStack() as stack:
-        roads = stack.enter_context(closing(RoadMap(source)))
+        roads = stack.enter_context(closing(RoadMap(source, reading)))
         border_map = stack.enter_context(closing(SavedMap(borders))) if borders else None
         if border_map and border_map.dataset.shape != roads.dataset.shape:
             raise Refusal(f"{borders} is not on the grid of {source}. Choose the border map of the same run.")
@@ -94,7 +102,7 @@ def _write_surface(
     roads: RoadMap, border_map: SavedMap | None, package: GeoPackage, settings: VectorSettings, progress: Progress
 ) -> None:
     writer, edges = LayerWriter(package, "surface", "Polygon"), []
-    for traced in trace_polygons(roads.read_mask, roads.grid, _least_pixels(roads, settings), progress, skip=0):
+    for traced in trace_polygons(roads.read_classes, roads.grid, _least_pixels(roads, settings), progress, skip=0):
         writer.add(traced.polygons, {"area_m2": areas_m2(traced.polygons, roads)})
         edges.append(traced.edges)
     writer.flush()

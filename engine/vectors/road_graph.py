@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.vectors.skeleton import WIDTH, Path, Skeleton
+from engine.vectors.skeleton import CONFIDENCE, WIDTH, Path, Skeleton
 
 PINHOLE_RADIUS = 1.5
 """In metres. A loop round a smaller hole in the road is noise."""
@@ -32,6 +32,11 @@ class Road:
     @cached_property
     def width(self) -> float:
         return float(self.path[:, WIDTH].sum() / len(self.path))
+
+    @cached_property
+    def certainty(self) -> float:
+        """From 0, for a road that the model barely believes in, to 1."""
+        return max(0.0, float(self.path[:, CONFIDENCE].sum() / len(self.path)) / 50 - 1)
 
     def leaving(self, node: int) -> "Road":
         return self if node == self.start else Road(self.end, self.start, self.path[::-1], self.bridged)

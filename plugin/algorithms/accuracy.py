@@ -81,6 +81,7 @@ class Accuracy(Algorithm):
         arguments += [f"--field={field}"] if field and not self.reference else []
         arguments += [option("disagreement", disagreement)] if disagreement else []
         arguments += ["--skip-unmatched"] if self.parameterAsBoolean(parameters, "SKIP_UNMATCHED", context) else []
+        arguments += self.source.map_options() + (self.reference.map_options("reference-") if self.reference else [])
         scores = client.run("assess", arguments, feedback)
         style_on_load(context, disagreement, f"{self.source.name} {tr('disagreement')}", styling.own_palette)
         figures = {"OVERALL_ACCURACY": scores["overall_accuracy"], "MEAN_IOU": scores["mean_iou"]}

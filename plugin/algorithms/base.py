@@ -43,17 +43,19 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        results = {}
         try:
-            results = self.work(parameters, context, feedback)
+            return self.work(parameters, context, feedback)
         except client.Cancelled:
-            pass
+            cause = None
+        except QgsProcessingException as error:
+            cause = str(error)
         except OSError as error:
-            raise QgsProcessingException(f"{error.strerror}: {error.filename}") from None
-        finally:
-            if not results:
-                context.setLayersToLoadOnCompletion({})  # or QGIS buries the cause under a list of missing layers
-        return results
+            cause = f"{error.strerror}: {error.filename}"
+        context.setLayersToLoadOnCompletion({})  # or QGIS buries the cause under a list of missing layers
+        if cause is None:
+            return {}
+        # A new exception, as QGIS never frees it. The first one's frames hold providers, which crash it on exit.
+        raise QgsProcessingException(cause)
 
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
     QgsFields,
     QgsGeometry,
     QgsProcessing,
@@ -91,9 +90,7 @@ class Mapping(Algorithm):
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        chosen = self.parameterAsFile(parameters, "MODEL_FILE", context)
-        listed = self.parameterAsEnumString(parameters, "MODEL", context)
-        model = Path(chosen) if chosen else models.available(self.NAME).get(listed, models.folder() / listed)
+        model = self._model(parameters, context)
         rasters = {name: self.parameterAsOutputLayer(parameters, name, context) for name in self.raster_outputs()}
         vectors = self.parameterAsFileOutput(parameters, "VECTORS", context)
         outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
@@ -106,10 +103,7 @@ class Mapping(Algorithm):
             arguments.append(f"--pixel-size={size}")
         area = self._area(context)
         if area is not None:
-            # With no coordinate system, the engine takes it to be in the raster's own.
-            arguments.append(
-                option("area", save_shapes([(area, [])], QgsFields(), QgsCoordinateReferenceSystem(), context))
-            )
+            arguments.append(option("area", save_shapes([(area, [])], QgsFields(), self.source.crs, context)))
         self._predict(arguments, area, model, feedback)
 
         styles = {"CONFIDENCE": styling.percent}
@@ -122,8 +116,18 @@ class Mapping(Algorithm):
             **(load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}),
         }
 
+    def _model(self, parameters: Parameters, context: QgsProcessingContext) -> Path:
+        if chosen := self.parameterAsFile(parameters, "MODEL_FILE", context):
+            return Path(chosen)
+        # Not parameterAsEnumString, which gives the default for a name that is not in the list.
+        name = self.parameterAsString(parameters, "MODEL", context) or models.SHIPPED
+        if path := models.available(self.NAME).get(name):
+            return path
+        message = tr("There is no model named '{name}' here. Choose another, or copy its file into {folder}.")
+        raise QgsProcessingException(message.format(name=name, folder=models.folder()))
+
     def _area(self, context: QgsProcessingContext) -> QgsGeometry | None:
-        extent = None if self.extent.isEmpty() else self.extent
+        extent = self.extent if self.extent.area() > 0 else None
         if self.area_source is None:
             return extent
         features = features_in(self.area_source, self.source.crs, context)

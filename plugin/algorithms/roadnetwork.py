@@ -57,6 +57,7 @@ class RoadNetwork(Algorithm):
             option("out", out),
             *size_options(self, road_sizes(), parameters, context),
         ]
+        arguments += self.source.map_options()
         if self.borders:
             arguments.append(f"--borders={self.borders.file(feedback)}")
         client.run("network", arguments, feedback)

@@ -63,6 +63,9 @@ class Train(Algorithm):
         )
         add(number("WIDTH", tr("Road width, in metres (roads)"), 7, 0.1))
         add(number("MINUTES", tr("Minutes to train"), 5, 0.05))
+        self.add_advanced(
+            QgsProcessingParameterString("EXTRA_BANDS", tr("Other bands to use, such as 4"), optional=True)
+        )
         add(QgsProcessingParameterString("NAME", tr("Name of the model"), tr("my model")))
         add(QgsProcessingParameterFileDestination("OUTPUT", tr("Model file"), "LandGraph model (*.safetensors)"))
         add(QgsProcessingParameterFileDestination("REPORT", tr("Report"), "HTML files (*.html)", optional=True))
@@ -99,14 +102,17 @@ class Train(Algorithm):
         ]
         if self.area is not None:
             arguments.append(option("area", save_source(self.area, None, self.sources[0].crs, context)))
+        arguments += [f"--extra-bands={band}" for band in self._extra_bands(parameters, context)]
         try:
             try:
                 self._train(arguments, context, feedback, export=False)
             except client.Unopenable:
                 self._train(arguments, context, feedback, export=True)
-        except client.Cancelled:
+        except (client.Cancelled, QgsProcessingException) as ending:
             if not (run / "model.safetensors").exists():
                 raise
+            if not isinstance(ending, client.Cancelled):
+                feedback.reportError(f"{ending} " + tr("The best model so far is kept."))
 
         # The list comes first, so that a bad output path cannot cost the training.
         name = models.add(run / "model.safetensors", self.parameterAsString(parameters, "NAME", context))
@@ -118,19 +124,22 @@ class Train(Algorithm):
                 Path(shutil.copyfile(made, f"{path}.part")).replace(path)
         return {**outputs, "MODEL": name}
 
+    def _extra_bands(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
+        return self.parameterAsString(parameters, "EXTRA_BANDS", context).replace(",", " ").split()
+
     def _train(
         self, arguments: list[str], context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
     ) -> None:
         images = []
         for source in self.sources:
-            path = source.path
-            if export or not path:
-                boxes = [each.geometry().boundingBox() for each in features_in(self.labels, source.crs, context)]
-                for box in boxes:
-                    boxes[0].combineExtentWith(box)
-                path = source.export(boxes[0] if boxes else None, 0.5, feedback)
-            # Each image's overrides follow it.
-            images += [f"--image={path}", *source.options()]
+            paths = [source.path]
+            if export or not source.path:
+                features = features_in(self.labels if self.area is None else self.area, source.crs, context)
+                paths = [source.export(box, 0.5, feedback) for box in source.places_of(features)]
+            for path in paths:
+                images += [f"--image={path}", *source.options()]  # each image's options follow it
+        if not images:
+            raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
         client.run("train", [*arguments, *images], feedback, grace=SAVING_SECONDS)
 
 

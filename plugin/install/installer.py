@@ -5,6 +5,7 @@ from __future__ import annotations
 import queue
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from .. import client, processes, settings
 from ..resources import tr
 from . import environment, uv
 
-PYTHONS = ">=3.11,<3.14"
+PYTHON = "3.12"
 TESTED_TORCH = "torch<2.14"
 CPU_GIGABYTES, CUDA_GIGABYTES = 3, 12
 
@@ -39,8 +40,11 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
         steps.setCurrentStep(9)
         steps.pushInfo(tr("Testing the engine."))
         python = str(environment.python_in(folder))
-        report = client.run("check", ["--device", settings.device() if gpu else "cpu"], steps, python)
+        report = client.run("check", ["--device=cpu"], steps, python)
         environment.switch_to(folder)
+        if gpu and (shutil.which("nvidia-smi") or sys.platform == "darwin"):
+            # After the switch: a driver that needs mending should not cost the download.
+            report = client.run("check", [f"--device={settings.device()}"], steps, python)
         return python, report["device"]
     finally:
         client.shut_down(busy_too=False)
@@ -72,7 +76,8 @@ def _build(folder: Path, wheels: Path | None, gpu: bool, steps: QgsProcessingMul
         python = "3." + re.findall(r"-cp3(\d+)", torch[-1].name)[0]
         shared, source = ["--offline"], ["--no-index", "--find-links", str(wheels)]
     else:
-        python, shared = PYTHONS, []
+        # uv's own Python, as one on the machine may be QGIS's, or be for another processor.
+        python, shared = PYTHON, ["--managed-python"]
         source = ["--torch-backend", "auto" if gpu else "cpu", TESTED_TORCH]
     program = uv.locate(wheels, steps)
     shared += ["--no-config", "--no-progress", "--color", "never"]
@@ -86,7 +91,7 @@ def _build(folder: Path, wheels: Path | None, gpu: bool, steps: QgsProcessingMul
     steps.pushInfo(tr("Making a Python environment in {folder}.").format(folder=folder))
     _run([program, "venv", *shared, "--no-project", "--python", python, str(folder)], variables, steps)
     steps.pushInfo(tr("Installing PyTorch and the other libraries. This can take several minutes."))
-    target = ["--python", str(environment.python_in(folder)), "--only-binary", ":all:"]
+    target = ["--python", str(environment.python_in(folder)), "--only-binary", ":all:", "--compile-bytecode"]
     _run([program, "pip", "install", *shared, *target, *source, *environment.requirements()], variables, steps)
 
 

@@ -206,6 +206,19 @@ def test_a_geotiff_over_http_and_its_secrets(scene, clean_roads, tmp_path):
     assert "hunter2" not in f"{good.stdout}{good.stderr}{bad.stderr}{(tmp_path / 'out.tif').read_bytes()}"
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "https://me:hun/ter2@host/a.tif",
+        "(a.tif?token=hunter2, band 1: failed)",
+        'PG:dbname=x password="my hunter2"',
+        "/vsicurl?header.Authorization=Bearer hunter2&url=https://host/a.tif",
+    ],
+)
+def test_no_refusal_quotes_a_secret(text):
+    assert "ter2" not in str(Refusal(f"Cannot open {text}. Check it."))
+
+
 def test_the_worker_outlives_a_refusal_and_ends_with_its_parent(scene, large, tmp_path, out):
     worker = subprocess.Popen(
         [sys.executable, "-m", "engine.worker"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -69,9 +69,9 @@ def test_land_cover_layers(scene, tmp_path):
     assert shapely.total_bounds(polygons).tolist() == [500_000, 5_000_000 - 384, 500_384, 5_000_000]
     table = read_layer(tmp_path / "out.gpkg", "landcover_summary")[1]
     assert table["percent"].sum() == pytest.approx(100)
-    assert table["hectares"] == pytest.approx(
-        np.bincount(read(tmp_path / "out.tif").ravel(), minlength=6)[1:] / 1e4, abs=0.08
-    )
+    assert table["hectares"] == pytest.approx(np.bincount(fields["class"], fields["area_m2"], 6)[1:] / 1e4)
+    drawn = rasterize(zip(polygons, fields["class"], strict=True), (384, 384), transform=TRANSFORM)
+    assert (drawn == read(tmp_path / "out.tif")).mean() > 0.97
 
 
 @pytest.mark.parametrize(
@@ -111,3 +111,10 @@ def test_another_kind_of_file_is_not_overwritten(scene, tmp_path):
     with pytest.raises(Refusal, match="not a GeoPackage"):
         run("predict", "roads", scene, "--out", tmp_path / "out.tif", "--vectors", tmp_path / "notes.gpkg")
     assert (tmp_path / "notes.gpkg").read_text() == "my notes"
+
+
+def test_a_users_layer_of_the_same_name_is_not_replaced(tmp_path):
+    package = save_features(tmp_path / "work.gpkg", [shapely.box(0, 0, 5, 5)], layer="Borders")
+    with pytest.raises(Refusal, match="'Borders' that LandGraph did not make"):
+        run("network", save(tmp_path / "mask.tif", np.zeros((50, 50), np.uint8)), "--out", package)
+    assert pyogrio.read_info(package, "Borders")["features"] == 1

@@ -16,7 +16,8 @@ from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.inference.tile_reader import read_tile
 from engine.models import file as model_file
-from engine.rasters.imagery import Imagery, ReadOptions
+from engine.rasters.imagery import Imagery
+from engine.rasters.options import ReadOptions
 
 
 def segmenter(task, device="cpu"):

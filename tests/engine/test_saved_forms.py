@@ -13,7 +13,8 @@ from scenes import CRS, NORTH, TRANSFORM, WEST, iou, read, run, save
 from scipy.ndimage import center_of_mass
 
 from engine.errors import Refusal
-from engine.rasters.imagery import Imagery, ReadOptions
+from engine.rasters.imagery import Imagery
+from engine.rasters.options import ReadOptions
 
 RGB = (Colour.red, Colour.green, Colour.blue)
 COLLAR = np.s_[..., :100]
@@ -51,6 +52,20 @@ def test_values_are_brought_to_8_bits(form, pixels, tmp_path):
     assert np.abs(patch.pixels.astype(int) - pixels).mean() < (
         16 if form in ("offset", "signed", "signed bytes", "reflectance") else 2
     )
+
+
+def test_a_large_saturated_part_does_not_set_the_range(pixels, tmp_path):
+    values = pixels.astype("uint16") * 16
+    values[:, 100:200] = 65535
+    assert np.abs(seen(save(tmp_path / "in.tif", values)).pixels[:, 200:].astype(int) - pixels[:, 200:]).mean() < 8
+
+
+def test_black_inside_an_image_is_imagery(pixels, tmp_path):
+    shadowed = pixels.copy()
+    shadowed[:, 100:150, 100:150] = 0
+    assert seen(save(tmp_path / "in.tif", shadowed)).valid.all()
+    shadowed[COLLAR] = 0
+    assert seen(save(tmp_path / "in.tif", shadowed), nodata=[]).valid.all()
 
 
 def test_each_bands_own_scale_and_offset_apply(pixels, tmp_path):
@@ -96,7 +111,7 @@ def test_palette_and_grey(pixels, tmp_path):
     assert (seen(path).pixels == np.stack([255 - pixels[0], 0 * pixels[0] + 7, pixels[0]])).all()
 
 
-@pytest.mark.parametrize("kind", ["value", "white", "nan", "undeclared", "alpha", "mask", "user"])
+@pytest.mark.parametrize("kind", ["value", "white", "nan", "undeclared", "black", "alpha", "mask", "user"])
 def test_no_data_stays_no_data_and_makes_no_roads(kind, pixels, clean_roads, tmp_path):
     path, opaque = tmp_path / "in.tif", np.full((384, 384), 255, "uint8")
     opaque[COLLAR] = 0

@@ -106,3 +106,20 @@ def test_unmatched_classes_and_missed_references_are_named(cover, tmp_path):
     elsewhere = save_features(tmp_path / "far.gpkg", [shapely.box(900, 0, 950, 50)], kind=["forêt"])
     with pytest.raises(Refusal, match="covers none"):
         run("assess", cover, elsewhere, "--field=kind")
+
+
+@pytest.mark.parametrize(("dtype", "clear"), [("uint8", 0), ("int16", -9999), ("float32", np.nan)])
+def test_a_mask_with_a_clear_background_still_has_one(dtype, clear, tmp_path):
+    line = [[(-50, 50.5), (250, 50.5)]]
+    reference = save(tmp_path / "t.tif", np.where(draw_roads(line, (100, 100)), 1, clear).astype(dtype), nodata=clear)
+    result = save(tmp_path / "roads.tif", draw_roads(line, (100, 100), 35))
+    assert run("assess", result, reference, "--json").json["classes"]["road"]["iou"] == pytest.approx(0.2)
+
+
+def test_side_roads_that_were_snapped_onto_a_line_are_joined(tmp_path):
+    main = shapely.LineString([(0, 31), (200, 77)])
+    lines = [main.coords, *([main.interpolate(at).coords[0], (at, 200)] for at in (43.3, 101.7, 160.1))]
+    far = [(-4e5, 3e6), (-4e5, 4e6)]
+    reference = save_features(tmp_path / "t.gpkg", [shapely.LineString(each) for each in [*lines, far]], "EPSG:4326")
+    result = save(tmp_path / "roads.tif", draw_roads(lines, (200, 200)))
+    assert run("assess", result, reference, "--json").json["network"]["apls"] > 0.95

@@ -158,6 +158,12 @@ def test_held_out_labels_never_touch_training_labels(seed):
     assert shapely.union_all(train[0]).distance(shapely.union_all(val[0])) > 2.5
 
 
+def test_one_large_polygon_is_not_held_out_whole():
+    shapes = np.array([shapely.box(0, 0, 300, 300), *(shapely.box(x, 400, x + 10, 410) for x in range(0, 80, 20))])
+    (train,), (val,) = hold_out([shapes], [np.zeros(5, np.uint8)]).values()
+    assert shapely.area(train[0]).sum() > shapely.area(val[0]).sum() > 0
+
+
 def test_a_model_from_polygons(scene, tmp_path):
     lake = [shapely.box(x, y, x + 12, y + 12) for x in (310, 330, 350) for y in (310, 335)]
     dry = [shapely.box(x, y, x + 12, y + 12) for x in (100, 140, 280) for y in (20, 150)]

@@ -9,7 +9,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from qgis.core import QgsApplication, QgsProject
+from qgis.core import QgsApplication, QgsMapLayer, QgsProject
+from qgis.PyQt import sip
 
 from scripts.package import build
 
@@ -45,7 +46,10 @@ def plugin(profile, qgis_app, qgis_processing, qgis_iface):
     loaded.initProcessing()
     yield loaded
     loaded.unload()
-    gc.collect()  # a layer that outlives QGIS crashes the interpreter as it ends
+    # QGIS never frees an algorithm's exception, nor so the test's own layers, which would crash it on exit.
+    for each in gc.get_objects():
+        if isinstance(each, QgsMapLayer) and not sip.isdeleted(each) and sip.ispyowned(each):
+            sip.delete(each)
 
 
 @pytest.fixture(autouse=True)

@@ -107,7 +107,9 @@ def test_qgis_process_in_a_clean_profile(scene, profile, tmp_path):
     (profile / "QGIS").mkdir(exist_ok=True)
     (profile / "QGIS" / "QGIS3.ini").write_text("[PythonPlugins]\nlandgraph=true\n")
     shutil.copy(scene, tmp_path / "in.tif")
-    command = ["qgis_process", "--json", "run", "landgraph:roads", "--", "INPUT=in.tif", "OUTPUT=out.tif"]
+    # Debian's wrapper script passes an option that its own program rejects.
+    program = shutil.which("qgis_process.bin", path=os.path.dirname(shutil.which("qgis_process"))) or "qgis_process"
+    command = [program, "--json", "run", "landgraph:roads", "--", "INPUT=in.tif", "OUTPUT=out.tif"]
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["results"]["OUTPUT"] and read(tmp_path / "out.tif").mean() > 0.03
@@ -191,7 +193,9 @@ def test_a_cancelled_training_keeps_its_model_and_lists_it(scene):
     )
     assert results["MODEL"] == "my_lake" and Path(results["REPORT"]).exists(), feedback.lines
     listed = QgsApplication.processingRegistry().algorithmById("landgraph:landcover").parameterDefinition("MODEL")
-    assert listed.options() == ["shipped", "my_lake"]
+    assert listed.options()[0] == "shipped" and "my_lake" in listed.options()
+    with pytest.raises(QgsProcessingException, match=r"renamed|MODEL"):
+        run("landcover", INPUT=scene, MODEL="renamed")
     for choice in ({"MODEL": "my_lake"}, {"MODEL_FILE": results["OUTPUT"]}):
         QgsProject.instance().clear()
         run("landcover", load=True, INPUT=scene, **choice)

@@ -32,9 +32,7 @@ def on_scene(path):
 
 def test_the_users_bands_crs_and_no_data_are_honoured(scene, clean, tmp_path):
     path = str(tmp_path / "muddled.tif")
-    file = gdal.Translate(
-        path, scene, bandList=[3, 1, 2], outputSRS="EPSG:4326", colorInterpretation=["red", "green", "blue"]
-    )
+    file = gdal.Translate(path, scene, options="-b 3 -b 1 -b 2 -a_srs EPSG:4326 -colorinterp red,green,blue")
     for band in (1, 2, 3):
         file.GetRasterBand(band).WriteArray(np.full((384, 64), 7, np.uint8))
     file = None
@@ -165,3 +163,33 @@ def test_a_web_layer_with_no_area_is_refused_before_any_request():
     with serving(requests.append) as host, pytest.raises(QgsProcessingException, match=r"[\d,]{10} x [\d,]{10} pixels"):
         run("roads", INPUT=xyz(host))
     assert not requests
+
+
+@pytest.mark.parametrize("folder", ["on disk", "/vsimem"])
+def test_bands_tagged_blue_green_red_and_palettes(folder, scene, clean, tmp_path):
+    folder = tmp_path if folder == "on disk" else folder
+    gdal.Translate(f"{folder}/bgr.tif", scene, options="-b 3 -b 2 -b 1 -colorinterp blue,green,red")
+    assert (read(run("roads", INPUT=QgsRasterLayer(f"{folder}/bgr.tif"))["OUTPUT"]) == clean).all()
+    file, table = gdal.Translate(f"{folder}/palette.tif", scene, options="-b 2 -colorinterp gray"), gdal.ColorTable()
+    table.CreateColorRamp(0, (0, 0, 0), 255, (230, 255, 220))
+    file.GetRasterBand(1).SetColorTable(table)
+    file, feedback = None, Feedback()
+    run("roads", feedback, INPUT=QgsRasterLayer(f"{folder}/palette.tif"))
+    assert "colours from its palette" in "".join(feedback.lines)
+
+
+def test_a_finished_maps_overrides_are_honoured(scene):
+    cover = QgsRasterLayer(run("landcover", INPUT=scene)["OUTPUT"])
+    labels = polygons([(box(320, 320, 340, 340), "building"), (box(100, 100, 120, 120), "vegetation")])
+    before = run("accuracy", INPUT=cover, REFERENCE=labels, FIELD="kind")["OVERALL_ACCURACY"]
+    cover.dataProvider().setUserNoDataValue(1, [QgsRasterRange(4, 4)])
+    assert run("accuracy", INPUT=cover, REFERENCE=labels, FIELD="kind")["OVERALL_ACCURACY"] == pytest.approx(2 * before)
+
+
+def test_training_on_a_web_layer_fetches_only_near_the_labels(scene):
+    labels = polygons(
+        [(box(310, 310, 360, 360), "wet"), (box(90, 100, 140, 150), "dry"), (box(9e4, 9e4, 90050, 90050), "dry")]
+    )
+    with serving(tiles(scene)) as host:
+        results = run("train", INPUT=[xyz(host)], LABELS=labels, FIELD="kind", MINUTES=0.05, NAME="from the web")
+    assert results["MODEL"] == "from the web"
