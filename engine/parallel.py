@@ -3,9 +3,13 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
+
+from engine.errors import Cancelled
+from engine.progress import Progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -30,3 +34,24 @@ def ordered_map(
             yield running.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+class _Stoppable(Progress):
+    stopped = False
+
+    def advance(self, done: float, detail: str = "") -> None:
+        if self.stopped:
+            raise Cancelled
+
+
+@contextmanager
+def in_background(work: Callable[[Progress], None]) -> Iterator[Future[None]]:
+    """Run `work` beside the block. It is stopped if the block fails, and its own failure is raised after it."""
+    progress = _Stoppable()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(work, progress)
+        try:
+            yield future
+            future.result()
+        finally:
+            progress.stopped = True

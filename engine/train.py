@@ -21,9 +21,10 @@ OWN_DATASET = "your-labels"
 FINE_TUNING: dict[str, Any] = {
     "start": "shipped",
     "minutes": 5.0,
-    "learning_rate": 1e-3,
+    "learning_rate": 3e-4,
     "encoder_rate": 0.2,
     "augment": 0.5,
+    "keep_statistics": True,
 }
 """The defaults for a user's own labels, which are few."""
 
@@ -102,6 +103,7 @@ def make_plan(given: argparse.Namespace) -> Plan:
         plan = Plan(**FINE_TUNING | chosen, data=[str(given.out.resolve() / OWN_DATASET)])
     else:
         raise Refusal("Say what to train with --model, and on what with either --data, or --image and --labels.")
+    plan = replace(plan, keep_statistics=plan.keep_statistics and plan.start not in ("imagenet", "scratch"))
     if plan.shares and len(plan.shares) != len(plan.data):
         raise Refusal("Give one of --shares for each of --data.")
     if plan.crop % 32 or plan.crop < 64 or plan.seed < 0 or not 0 <= plan.augment <= 1:

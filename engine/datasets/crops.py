@@ -114,7 +114,7 @@ class CropSampler:
         """The matrix from a step in the crop to a step in the image."""
         finest, coarsest = self.card.pixel_size_m
         native = sample.pixel_size_m or coarsest
-        scale, angle = min(max(native, finest), coarsest) / native, self.rng.integers(4) * math.pi / 2
+        scale, angle = min(max(native, finest), coarsest) / native, int(self.rng.integers(4)) * math.pi / 2
         # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
         if self.rng.random() > 0.35:
             if self.rng.random() < 0.4:

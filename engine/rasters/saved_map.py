@@ -103,7 +103,7 @@ class SavedMap:
         lattice = np.mgrid[0 : 1 : LATTICE * 1j, 0 : 1 : LATTICE * 1j].reshape(2, -1).T
 
         def terms(points: Points) -> NDArray[np.float64]:
-            return np.polynomial.polynomial.polyvander2d(points[:, 0], points[:, 1], (2, 2))
+            return np.asarray(np.polynomial.polynomial.polyvander2d(points[:, 0], points[:, 1], (2, 2)), float)
 
         fit = np.linalg.lstsq(terms(lattice), self.grid.ground_steps(lattice * extent).reshape(-1, 6))[0]
         return (terms(pixels / extent) @ fit).reshape(-1, 2, 3)

@@ -44,6 +44,8 @@ class Plan:
     learning_rate: float = 2e-3
     encoder_rate: float = 0.4
     """The encoder's learning rate as a share of the rest's."""
+    keep_statistics: bool = False
+    """Leave batch norms' statistics as the starting model has them. A few crops would skew them."""
     weight_decay: float = 0.05
     augment: float = 1.0
     loss: LossWeights = field(default_factory=LossWeights)

@@ -6,6 +6,7 @@ import time
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from engine.datasets.crops import CropSampler
@@ -20,6 +21,7 @@ from engine.progress import Progress
 from engine.training.new_model import bands_of, new_model, parent_of
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
+from engine.training.start import inherit_classes
 from engine.training.trainer import Trainer, stored_card
 
 CHECKPOINT_SECONDS = 60
@@ -52,13 +54,16 @@ class Run:
             for part in ("train", "val")
         )
         torch.manual_seed(plan.seed)
-        self.trainer = Trainer(resumed or new_model(plan, parent, training), plan, device)
-        self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
-        torch.manual_seed(plan.seed + self.trainer.steps)
+        model = resumed or new_model(plan, parent, training)
         self.shares = plan.shares or [1.0] * len(training)
-        self.crops = CropSampler(
-            training, self.shares, plan.favour, self.trainer.card, plan.crop, plan.seed + self.trainer.steps
-        )
+        self.crops = CropSampler(training, self.shares, plan.favour, model.card, plan.crop, plan.seed)
+        if parent and not resumed and parent.card.task == model.card.task == "landcover":
+            inherit_classes(model, parent, self.crops)
+        self.trainer = Trainer(model, plan, device)
+        self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
+        # A resumed run must not draw the same crops again.
+        torch.manual_seed(plan.seed + self.trainer.steps)
+        self.crops.rng = np.random.default_rng(plan.seed + self.trainer.steps)
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
         plan.save(out)
@@ -129,7 +134,7 @@ class Run:
         trainer, position = self.trainer, self.position
         splits = [replace(split, samples=split.samples[:: position.val_stride]) for split in self.validation]
         card, score = validate(Model(trainer.card, trainer.average), splits, self.shares, trainer.device)
-        if score >= position.best:
+        if score > position.best:
             position.best = score
             card = replace(card, training=self.plan.recipe() | {"steps_taken": trainer.steps})
             model_file.save(Model(card, trainer.average), self.out / MODEL_FILE)

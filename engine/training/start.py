@@ -4,13 +4,18 @@ import re
 
 import safetensors.torch
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from engine.datasets.crops import CropSampler
 from engine.errors import Refusal
 from engine.models.card import name_key
 from engine.models.file import Model
+from engine.networks.layers import OUTPUT_STRIDE
 
 IMAGENET_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
+IMAGENET_REVISION = "331fb803779522b685cf942e15f914fb6741c1eb"  # pragma: allowlist secret
+PROBING_BATCHES = 6
 FIRST_LAYER = "encoder.stem.conv.weight"
 
 
@@ -18,7 +23,9 @@ def start_from_imagenet(model: Model) -> None:
     from huggingface_hub import hf_hub_download  # only this start needs it
 
     try:
-        tensors = safetensors.torch.load_file(hf_hub_download(IMAGENET_MODEL, "model.safetensors"))
+        tensors = safetensors.torch.load_file(
+            hf_hub_download(IMAGENET_MODEL, "model.safetensors", revision=IMAGENET_REVISION)
+        )  # nosec B615
     except Exception as error:
         raise Refusal(
             f"Cannot download the ImageNet weights ({IMAGENET_MODEL}) from huggingface.co. "
@@ -32,20 +39,34 @@ def start_from_imagenet(model: Model) -> None:
 
 
 def start_from_model(model: Model, parent: Model) -> None:
-    """Take the parent's weights. Classes that both have, by name, keep their part of the head."""
     tensors = dict(parent.network.state_dict())
     if parent.card.architecture != model.card.architecture:
         tensors = {name: tensor for name, tensor in tensors.items() if name.startswith("encoder.")}
-    elif model.card.task == "landcover":
-        inherited = {name_key(each.name): index for index, each in enumerate(parent.card.classes)}
-        for name in ("head.conv.weight", "head.conv.bias"):
-            head = model.network.state_dict()[name].clone()
-            old = tensors[name].unflatten(0, (len(parent.card.classes), -1))
-            for each, part in zip(model.card.classes, head.unflatten(0, (len(model.card.classes), -1)), strict=True):
-                if name_key(each.name) in inherited:
-                    part.copy_(old[inherited[name_key(each.name)]])
-            tensors[name] = head
     _load_what_fits(model, tensors)
+
+
+@torch.no_grad()
+def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
+    """Start each land-cover class as the parent's of that name, or else as what the parent sees in its labels.
+
+    A few polygons cannot show all that "open ground" may be, but the parent's land and vegetation can.
+    """
+    old, new = ([name_key(each.name) for each in card.classes] for card in (parent.card, model.card))
+    mixture = torch.tensor([[float(one == other) for other in old] for one in new])
+    unknown = mixture.sum(1) == 0
+    if unknown.any():
+        seen = torch.full_like(mixture, 1e-6)
+        for _ in range(PROBING_BATCHES):
+            batch, bands = crops.batch(8), len(parent.card.bands)
+            mean, std = (torch.tensor(each)[:, None, None] / 255 for each in (parent.card.mean, parent.card.std))
+            pixels = F.pad(batch.pixels, (0, 0, 0, 0, 0, bands - batch.pixels.shape[1]))
+            probability = parent.network((pixels - mean) / std * batch.valid).logits.softmax(1)
+            allowed = batch.allowed[:, ::OUTPUT_STRIDE, ::OUTPUT_STRIDE].float()
+            seen += torch.einsum("bhwn,bohw->no", allowed * (allowed.sum(-1, keepdim=True) == 1), probability)
+        mixture[unknown] = (seen / seen.sum(1, keepdim=True))[unknown]
+    for name in ("head.conv.weight", "head.conv.bias"):
+        head = model.network.get_parameter(name)
+        head.copy_((mixture @ parent.network.get_parameter(name).reshape(len(old), -1)).view_as(head))
 
 
 def _load_what_fits(model: Model, tensors: dict[str, Tensor]) -> None:

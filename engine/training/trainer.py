@@ -40,6 +40,9 @@ class Trainer:
     def __init__(self, model: Model, plan: Plan, device: Device) -> None:
         self.card, self.plan, self.device = model.card, plan, device
         self.network = model.network.to(device.place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        for module in self.network.modules():
+            if plan.keep_statistics and isinstance(module, torch.nn.BatchNorm2d):
+                module.eval()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.mean, self.std = (
             torch.tensor(each, device=device.place)[:, None, None] / 255 for each in (self.card.mean, self.card.std)

@@ -1,14 +1,18 @@
 """The finished vector layers of each task."""
 
 import math
+from concurrent.futures import wait
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from engine.errors import Refusal
+from engine.parallel import in_background
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
 from engine.rasters.options import ReadOptions
@@ -18,6 +22,9 @@ from engine.vectors.borders import border_lines
 from engine.vectors.geopackage import GeoPackage, LayerWriter
 from engine.vectors.polygons import trace_polygons
 from engine.vectors.settings import VectorSettings
+
+if TYPE_CHECKING:
+    from engine.vectors.centrelines import Network
 
 LAYERS = {"landcover": ("landcover", "landcover_summary"), "roads": ("centrelines", "junctions", "surface", "borders")}
 
@@ -58,6 +65,8 @@ def write_roads(
     progress: Progress,
     reading: ReadOptions | None = None,
 ) -> None:
+    from engine.vectors.centrelines import build_network  # land cover does without its slow imports
+
     with ExitStack() as stack:
         roads = stack.enter_context(closing(RoadMap(source, reading)))
         border_map = stack.enter_context(closing(SavedMap(borders))) if borders else None
@@ -65,8 +74,13 @@ def write_roads(
             raise Refusal(f"{borders} is not on the grid of {source}. Choose the border map of the same run.")
         stack.enter_context(block_cache(roads.dataset, 1024))
         package = stack.enter_context(geopackage.updating(out, roads.grid))
-        summary = _write_network(roads, package, settings, Stage(progress, 0, 0.6))
-        _write_surface(roads, border_map, package, settings, Stage(progress, 0.6, 1))
+        # Cleaning the graph is Python and tracing the surface is not, so they overlap well.
+        with in_background(partial(_write_surface, roads, border_map, package, settings)) as surface:
+            network = build_network(roads, settings, Stage(progress, 0, 0.9))
+            while not wait([surface], 0.2).done:
+                progress.advance(0.9)
+        summary = _write_network(network, roads, package)
+        progress.advance(1)
         package.set_styles(
             {
                 "centrelines": styles.CENTRELINES,
@@ -78,10 +92,7 @@ def write_roads(
     progress.note(summary)
 
 
-def _write_network(roads: RoadMap, package: GeoPackage, settings: VectorSettings, progress: Progress) -> str:
-    from engine.vectors.centrelines import build_network  # land cover does without its slow imports
-
-    network = build_network(roads, settings, progress)
+def _write_network(network: "Network", roads: RoadMap, package: GeoPackage) -> str:
     length = lengths_m(network.lines, roads)
     columns = {
         "from_node": network.ends[:, 0],

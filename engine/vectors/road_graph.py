@@ -1,6 +1,7 @@
 """A road network as a graph, and the steps that clean it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -51,6 +52,7 @@ class Road:
 class RoadGraph:
     def __init__(self, skeleton: Skeleton) -> None:
         self.graph = nx.MultiGraph()
+        self._changed = False
         self._unused_node = len(skeleton.points)
         for path in skeleton.paths:
             self.add(Road(int(path[0]), int(path[-1]), skeleton.points[path]))
@@ -58,9 +60,11 @@ class RoadGraph:
 
     def add(self, road: Road) -> None:
         self.graph.add_edge(road.start, road.end, key=road)
+        self._changed = True
 
     def remove(self, road: Road) -> None:
         self.graph.remove_edge(road.start, road.end, key=road)
+        self._changed = True
 
     def has(self, road: Road) -> bool:
         return self.graph.has_edge(road.start, road.end, key=road)
@@ -80,9 +84,8 @@ class RoadGraph:
             yield from ((node, road) for road in self.roads_at(node))
 
     def clean(self, min_spur: float) -> None:
-        before = math.inf
-        while self.graph.number_of_edges() < before:
-            before = self.graph.number_of_edges()
+        while self._changed:
+            self._changed = False
             self._open_pinholes()
             self._prune_spurs(min_spur)
             self._join_through()
@@ -96,12 +99,14 @@ class RoadGraph:
                 self.graph.remove_nodes_from(nodes)
 
     def _open_pinholes(self) -> None:
+        by_ends = defaultdict(list)
         for road in self.roads():
-            others = [] if road.start == road.end else list(self.graph[road.start][road.end])
-            shortest = min(others, key=lambda each: each.length, default=None)
-            if shortest is not road:
-                loop = road.length + (shortest.length if shortest else 0)
-                if loop / (2 * math.pi) - road.width / 2 < PINHOLE_RADIUS:
+            by_ends[frozenset((road.start, road.end))].append(road)
+        for ends, roads in by_ends.items():
+            roads.sort(key=lambda road: road.length)
+            way_back = roads.pop(0).length if len(ends) == 2 else 0
+            for road in roads:
+                if (road.length + way_back) / (2 * math.pi) - road.width / 2 < PINHOLE_RADIUS:
                     self.remove(road)
 
     def _prune_spurs(self, min_spur: float) -> None:

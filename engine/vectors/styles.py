@@ -1,7 +1,7 @@
 """QGIS styles, stored in the GeoPackage so that its layers open styled wherever they go."""
 
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
 
 from engine.models.card import MapClass
 
