@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine import cli
+from engine.errors import Refusal
 from engine.progress import Progress
 
 
@@ -16,12 +17,14 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     add("--data", type=Path, required=True, metavar="DIR")
     add("--split", default="val", choices=["train", "val", "test"])
     add("--flips", action="store_true", help="average the four mirror images")
+    add("--predictions", type=Path, metavar="DIR", help="write label images, as for an unlabelled test split")
     add("--json", action="store_true", help="print every figure as JSON")
     parser.add_device()
     given = parser.parse_args(arguments)
 
     from engine.datasets.folder import read_split
     from engine.inference.device import Device
+    from engine.inference.label_images import write_label_images
     from engine.inference.segmenter import Segmenter
     from engine.metrics.evaluation import evaluate
     from engine.models import file as model_file
@@ -29,7 +32,16 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
 
     model = model_file.load(model_file.named(given.model))
     segmenter = Segmenter(model, Device(given.device), flips=given.flips)
-    found = evaluate(segmenter, read_split(given.data, given.split, model.card.bands), progress)
+    split = read_split(given.data, given.split, model.card.bands, may_lack_labels=True)
+    labelled = split.samples[0].label is not None
+    if given.predictions:
+        write_label_images(segmenter, split, given.predictions, progress)
+    if not labelled and not given.predictions:
+        raise Refusal(f"{given.split} has no labels to score against. Add --predictions DIR to get label images.")
+    if not labelled:
+        progress.note("{}" if given.json else f"Wrote {len(split.samples)} label images to {given.predictions}.")
+        return
+    found = evaluate(segmenter, split, progress)
     if given.json:
         figures = asdict(found)
         progress.note(json.dumps(figures.pop("pooled") | figures))

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import time
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from engine.models.card import TASKS, name_key
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
 from engine.progress import Progress
 from engine.training.plan import CHECKPOINT_FILE, MODEL_FILE, PLAN_FILE, LossWeights, Plan
+from engine.training.presets import PRESETS
 
 OWN_DATASET = "your-labels"
 FINE_TUNING: dict[str, Any] = {
@@ -49,6 +51,7 @@ def make_parser() -> cli.Parser:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--minutes", type=cli.positive, help=f"for the whole command ({Plan.minutes:g})")
     add("--steps", type=cli.count, help="a length in steps, in place of --minutes")
+    add("--preset", choices=list(PRESETS), help="a paper's recipe for that benchmark")
     add("--from", dest="start", metavar="START", help="imagenet (for --data), shipped (for --image), scratch or a file")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--shares", type=cli.positive, nargs="+", metavar="SHARE", help="how often each --data is drawn from")
@@ -86,6 +89,9 @@ def make_plan(given: argparse.Namespace) -> Plan:
     chosen = {each.name: value for each in fields(Plan) if (value := getattr(given, each.name, None)) is not None}
     if given.data:
         chosen["data"] = [str(Path(folder).resolve()) for folder in given.data]
+    if given.minutes and not given.steps:
+        chosen |= {"steps": None, "epochs": None}
+    chosen = PRESETS.get(given.preset, {}) | chosen
     if given.favour:
         chosen["favour"] = dict(given.favour)
     if given.resume:
@@ -97,9 +103,9 @@ def make_plan(given: argparse.Namespace) -> Plan:
         plan = replace(stored, **chosen)
     elif any((given.out / name).exists() for name in (MODEL_FILE, CHECKPOINT_FILE)):
         raise Refusal(f"{given.out} already holds a run. Choose another folder, or add --resume to go on with it.")
-    elif given.architecture and given.data and not given.image:
+    elif "architecture" in chosen and given.data and not given.image:
         plan = Plan(**chosen)
-    elif given.architecture and given.image and given.labels and not given.data:
+    elif "architecture" in chosen and given.image and given.labels and not given.data:
         plan = Plan(**FINE_TUNING | chosen, data=[str(given.out.resolve() / OWN_DATASET)])
     else:
         raise Refusal("Say what to train with --model, and on what with either --data, or --image and --labels.")
@@ -150,11 +156,13 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     given = make_parser().parse_args(arguments)
     plan = make_plan(given)
     if given.image and not given.resume:
+        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+            raise Refusal("Training from --image takes one process. Run it without torchrun.")
         write_own_dataset(given, plan, progress)
 
     from engine.training.run import Run
 
-    progress.note(f"The best model is {Run(plan, given.out, progress, resume=given.resume).train(started)}.")
+    Run(plan, given.out, progress, resume=given.resume).train(started)
 
 
 if __name__ == "__main__":

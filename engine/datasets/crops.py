@@ -39,6 +39,7 @@ class Batch:
 class _Source:
     def __init__(self, split: Split, card: ModelCard, favour: Mapping[str, float]) -> None:
         self.samples = split.samples
+        self.areas = np.array([math.prod(sample.shape) for sample in split.samples], float)
         allowed = split.scheme.allowed(card.classes)
         # One more row, which allows everything, stands for no-data.
         self.allowed = torch.from_numpy(np.vstack([allowed, np.ones_like(allowed[:1])]))
@@ -51,6 +52,10 @@ class _Source:
             raise Refusal(f"{split.name} has no labelled pixels of the model's classes. Check its classes.json.")
         factors = [favour.get(name_key(f"{split.name}/{each.name}"), 1) for each in card.classes]
         self.class_weights = np.minimum(self.counts.sum(0), PLENTY) ** 0.5 * factors
+
+    def anywhere(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
+        sample = self.samples[_choose(rng, self.areas)]
+        return sample, rng.random(2) * sample.shape
 
     def aim(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
         """A class, an image that has it, and a point (row, column) near it."""
@@ -70,6 +75,7 @@ class CropSampler:
         card: ModelCard,
         size: int,
         seed: int,
+        plain: bool = False,
     ) -> None:
         """`favour` says, by DATASET/CLASS, how many times more often to aim at that class."""
         if unknown := favour.keys() - {
@@ -79,7 +85,7 @@ class CropSampler:
                 f"There is no '{min(unknown)}' to favour. Name a dataset's folder and a class, as DATASET/CLASS."
             )
         self.sources = [_Source(split, card, favour) for split in splits]
-        self.shares, self.card, self.size = np.array(shares), card, size
+        self.shares, self.card, self.size, self.plain = np.array(shares), card, size, plain
         self.rng = np.random.default_rng(seed)
         self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
         self.cache_room = CACHE_BYTES
@@ -89,7 +95,7 @@ class CropSampler:
 
     def _crop(self) -> tuple[Tensor, Tensor, Tensor]:
         source = self.sources[_choose(self.rng, self.shares)]
-        sample, centre = source.aim(self.rng)
+        sample, centre = source.anywhere(self.rng) if self.plain else source.aim(self.rng)
         to_image = self._crop_axes(sample)
         radius = np.abs(to_image).sum(1) * self.size / 2
         shape = np.array(sample.shape)
@@ -115,6 +121,8 @@ class CropSampler:
         finest, coarsest = self.card.pixel_size_m
         native = sample.pixel_size_m or coarsest
         scale, angle = min(max(native, finest), coarsest) / native, int(self.rng.integers(4)) * math.pi / 2
+        if self.plain:
+            return np.diag(self.rng.choice([-scale, scale], 2))
         # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
         if self.rng.random() > 0.35:
             if self.rng.random() < 0.4:

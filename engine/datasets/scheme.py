@@ -19,6 +19,10 @@ class LabelScheme:
     meanings: dict[int, frozenset[str]]
     """For each label value, the classes that such a pixel may be. Empty for the value that says nothing."""
     pixel_size_m: float | None
+    by_colour: bool = False
+    """Labels are pictures in the classes' colours."""
+    unscored: frozenset[str] = frozenset()
+    """Classes that a benchmark's published means leave out."""
 
     @staticmethod
     def read(path: Path) -> "LabelScheme":
@@ -60,6 +64,13 @@ class LabelScheme:
         if pixel_size is not None and not float(pixel_size) > 0:
             raise ValueError("pixel_size_m must be above zero")
         return LabelScheme(classes, dict(meanings), pixel_size and float(pixel_size))
+
+    def decode_colours(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        """The nearest colour's class, as some official labels are a few levels off. Black, if no class, is 0."""
+        values = {(0, 0, 0): 0} | {each.rgb: each.value for each in self.classes}
+        levels = np.indices((16, 16, 16)).reshape(3, -1).T * 16 + 8
+        nearest = np.abs(levels[:, None] - np.array(list(values))).sum(2).argmin(1)
+        return np.array(list(values.values()), np.uint8)[nearest].reshape(16, 16, 16)[tuple(picture >> 4)]
 
     def allowed(self, classes: Sequence[MapClass]) -> NDArray[np.bool_]:
         """[256 label values, model classes]: what such a pixel may be. All true where it says nothing."""

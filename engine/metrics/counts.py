@@ -1,6 +1,6 @@
 """Every score comes from one table: pixels by label value and predicted class."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +33,9 @@ def tally(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np
     return np.bincount(pairs.ravel(), minlength=1 << 16).reshape(256, 256)
 
 
-def score(counts: NDArray[np.int64], allowed: NDArray[np.bool_], names: Sequence[str]) -> Scores:
+def score(
+    counts: NDArray[np.int64], allowed: NDArray[np.bool_], names: Sequence[str], unscored: Collection[str] = ()
+) -> Scores:
     """Score [label values, classes] counts. A class is judged where the label says whether it is that class."""
     exact = allowed & (allowed.sum(1, keepdims=True) == 1)
     confusion = exact.T.astype(np.int64) @ counts
@@ -49,11 +51,12 @@ def score(counts: NDArray[np.int64], allowed: NDArray[np.bool_], names: Sequence
         for name, hit, truth, false in zip(names, hits.tolist(), truths.tolist(), false_alarms.tolist(), strict=True)
         if truth
     }
-    present = max(len(classes), 1)
+    averaged = [each for name, each in classes.items() if name not in unscored]
+    present = max(len(averaged), 1)
     return Scores(
         overall_accuracy=float(hits.sum() / max(truths.sum(), 1)),
-        mean_iou=sum(each.iou for each in classes.values()) / present,
-        mean_f1=sum(each.f1 for each in classes.values()) / present,
+        mean_iou=sum(each.iou for each in averaged) / present,
+        mean_f1=sum(each.f1 for each in averaged) / present,
         classes=classes,
         confusion=confusion.tolist(),
     )

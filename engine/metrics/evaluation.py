@@ -50,7 +50,7 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
             layer = Stream(imagery, segmenter).whole("confidence" if roads else "classes")
         labels, seen = sample.read_labels(), layer != NODATA
         mapped = to_mask(layer) if roads else layer
-        counts[sample.image.stem] = tally(labels, mapped)[:, values]
+        counts[sample.name] = tally(labels, mapped)[:, values]
         for index in range(roads, len(names)):
             truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
             outlines[names[index]].append(boundary_counts(truth, mapped == values[index], known))
@@ -59,12 +59,12 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
                 networks[kind].append(scores)
         progress.advance(number / len(split.samples))
 
-    pooled = score(np.sum(list(counts.values()), 0), allowed, names)
+    pooled = score(np.sum(list(counts.values()), 0), allowed, names, split.scheme.unscored)
     if not pooled.classes:
         raise Refusal(
             f"{split.name} has no labels of the model's classes ({', '.join(names)}). Check its classes.json."
         )
-    per_image = {stem: score(each, allowed, names) for stem, each in counts.items()}
+    per_image = {stem: score(each, allowed, names, split.scheme.unscored) for stem, each in counts.items()}
     return Evaluation(
         pooled=pooled,
         per_image=per_image,

@@ -28,7 +28,10 @@ def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], dev
             counts = [np.add.reduceat(each[:, :101], [0, percent], axis=1) for each in tallies]
         else:
             counts = [each[:, [known.value for known in card.classes]] for each in tallies]
-        return [score(each, allowed, names) for each, allowed in zip(counts, tables, strict=True)]
+        return [
+            score(each, allowed, names, split.scheme.unscored)
+            for each, allowed, split in zip(counts, tables, splits, strict=True)
+        ]
 
     def overall(scores: list[Scores]) -> float:
         pairs = [(headline(each, card), share) for each, share in zip(scores, shares, strict=True)]

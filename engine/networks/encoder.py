@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from engine.networks.layers import ConvNorm, Residual
 
-WIDTHS = (32, 64, 96, 128)
 STRIDES = (4, 8, 16, 32)
 
 
@@ -29,24 +28,26 @@ class InvertedResidual(nn.Module):
 
 
 class Encoder(nn.Module):
-    def __init__(self, bands: int) -> None:
+    def __init__(self, bands: int, width: float) -> None:
         super().__init__()
-        self.stem = ConvNorm(bands, 32, 3, 2)
+        unit = round(32 * width)
+        self.widths = first, second, third, fourth = unit, 2 * unit, 3 * unit, 4 * unit
+        self.stem = ConvNorm(bands, first, 3, 2)
         self.stages = nn.ModuleList(
             [
-                nn.Sequential(ConvNorm(32, 32, 3, 2), ConvNorm(32, 32, 1), Residual(32)),
-                nn.Sequential(ConvNorm(32, 96, 3, 2), ConvNorm(96, 64, 1), Residual(64)),
+                nn.Sequential(ConvNorm(first, first, 3, 2), ConvNorm(first, first, 1), Residual(first)),
+                nn.Sequential(ConvNorm(first, 3 * first, 3, 2), ConvNorm(3 * first, second, 1), Residual(second)),
                 nn.Sequential(
-                    InvertedResidual(64, 96, 5, 192, 5, stride=2),
-                    *(InvertedResidual(96, 96, 0, 192, 3) for _ in range(4)),
-                    InvertedResidual(96, 96, 3, 384, 0),
+                    InvertedResidual(second, third, 5, 3 * second, 5, stride=2),
+                    *(InvertedResidual(third, third, 0, 2 * third, 3) for _ in range(4)),
+                    InvertedResidual(third, third, 3, 4 * third, 0),
                 ),
                 nn.Sequential(
-                    InvertedResidual(96, 128, 3, 576, 3, stride=2),
-                    InvertedResidual(128, 128, 5, 512, 5),
-                    InvertedResidual(128, 128, 0, 512, 5),
-                    InvertedResidual(128, 128, 0, 384, 5),
-                    *(InvertedResidual(128, 128, 0, 512, 3) for _ in range(2)),
+                    InvertedResidual(third, fourth, 3, 6 * third, 3, stride=2),
+                    InvertedResidual(fourth, fourth, 5, 4 * fourth, 5),
+                    InvertedResidual(fourth, fourth, 0, 4 * fourth, 5),
+                    InvertedResidual(fourth, fourth, 0, 3 * fourth, 5),
+                    *(InvertedResidual(fourth, fourth, 0, 4 * fourth, 3) for _ in range(2)),
                 ),
             ]
         )

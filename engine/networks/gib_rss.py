@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from engine.networks.encoder import STRIDES, WIDTHS, Encoder
+from engine.networks.encoder import STRIDES, Encoder
 from engine.networks.graph_block import GraphBlock, Views
 from engine.networks.layers import ConvNorm, SubpixelHead, upsample
 from engine.networks.output import Output
@@ -27,28 +27,34 @@ class GibRss(nn.Module):
     def __init__(self, bands: int, classes: int, settings: GibRssSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.encoder = Encoder(bands)
-        places = {"down16": 2, "down32": 3, "up16": 2} if settings.graph_layer != "none" else {}
+        self.encoder = Encoder(bands, settings.width)
+        widths = self.encoder.widths
         self.graphs = nn.ModuleDict(
-            {name: GraphBlock(WIDTHS[stage], STRIDES[stage], settings) for name, stage in places.items()}
+            {
+                f"{way}{stride}": GraphBlock(width, stride, settings)
+                for way, strides in (("down", STRIDES), ("up", STRIDES[:-1]))
+                for stride, width in zip(strides, widths, strict=False)
+                if stride >= settings.finest_graph and settings.graph_layer != "none"
+            }
         )
-        self.up16, self.up8, self.up4 = (UpBlock(WIDTHS[stage + 1], WIDTHS[stage]) for stage in (2, 1, 0))
-        self.refine = ConvNorm(WIDTHS[0], WIDTHS[0], 3)
-        self.head = SubpixelHead(WIDTHS[0], classes)
+        self.up16, self.up8, self.up4 = (UpBlock(widths[stage + 1], widths[stage]) for stage in (2, 1, 0))
+        self.refine = ConvNorm(widths[0], widths[0], 3)
+        self.head = SubpixelHead(widths[0], classes)
 
     def forward(self, image: Tensor) -> Output:
         views = self.assign_views(image) if self.training else None
 
         def graph(name: str, x: Tensor) -> Tensor:
-            return self.graphs[name](x, views) if self.graphs else x
+            return self.graphs[name](x, views) if name in self.graphs else x
 
         stage4, stage8, stage16, stage32 = self.encoder.stages
-        x4 = stage4(self.encoder.stem(image))
-        x8 = stage8(x4)
+        x4 = graph("down4", stage4(self.encoder.stem(image)))
+        x8 = graph("down8", stage8(x4))
         x16 = graph("down16", stage16(x8))
         x32 = graph("down32", stage32(x16))
         y16 = graph("up16", self.up16(x32, x16))
-        y4 = self.up4(self.up8(y16, x8), x4)
+        y8 = graph("up8", self.up8(y16, x8))
+        y4 = graph("up4", self.up4(y8, x4))
         return Output(self.head(self.refine(y4)), penalties=views.penalties if views else {})
 
     def assign_views(self, image: Tensor) -> Views:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from engine.networks.encoder import STRIDES, WIDTHS, Encoder
+from engine.networks.encoder import STRIDES, Encoder
 from engine.networks.layers import ConvNorm, SubpixelHead, upsample
 from engine.networks.output import Output
 from engine.networks.settings import HnsGnnSettings
@@ -43,10 +43,10 @@ class BorderHead(nn.Module):
 class Level(nn.Module):
     """Fuses two neighbouring encoder stages, finds borders there, and reasons over both."""
 
-    def __init__(self, stage: int, settings: HnsGnnSettings) -> None:
+    def __init__(self, stage: int, widths: tuple[int, ...], settings: HnsGnnSettings) -> None:
         super().__init__()
-        width = WIDTHS[stage]
-        self.attention = ElementAttention(WIDTHS[stage + 1], width)
+        width = widths[stage]
+        self.attention = ElementAttention(widths[stage + 1], width)
         self.skip = ConvNorm(width, width, 1, linear=True)
         self.mix = ConvNorm(width, width, 3)
         self.reasons = stage < settings.levels
@@ -65,10 +65,10 @@ class Level(nn.Module):
 class HnsGnn(nn.Module):
     def __init__(self, bands: int, settings: HnsGnnSettings) -> None:
         super().__init__()
-        self.encoder = Encoder(bands)
-        self.levels = nn.ModuleList(Level(stage, settings) for stage in (2, 1, 0))
-        self.refine = ConvNorm(WIDTHS[0], WIDTHS[0], 3)
-        self.head = SubpixelHead(WIDTHS[0], 1)
+        self.encoder = Encoder(bands, settings.width)
+        self.levels = nn.ModuleList(Level(stage, self.encoder.widths, settings) for stage in (2, 1, 0))
+        self.refine = ConvNorm(self.encoder.widths[0], self.encoder.widths[0], 3)
+        self.head = SubpixelHead(self.encoder.widths[0], 1)
 
     def forward(self, image: Tensor) -> Output:
         road, *shallower = reversed(self.encoder(image))

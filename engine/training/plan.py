@@ -33,6 +33,12 @@ class Plan:
     minutes: float = 30.0
     steps: int | None = None
     """If given, the run is this long whatever the time, and so repeats exactly."""
+    epochs: int | None = None
+    """Or this many times the training images' area."""
+    schedule: str = "linear"
+    """How the learning rate falls: linear, cosine or constant."""
+    plain_crops: bool = False
+    """Crops evenly from everywhere, and only flipped, as in the papers."""
     start: str = "imagenet"
     """imagenet, shipped, scratch, or a model file."""
     settings: dict[str, Any] = field(default_factory=dict)

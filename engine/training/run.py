@@ -12,7 +12,6 @@ import torch
 from engine.datasets.crops import CropSampler
 from engine.datasets.folder import read_split
 from engine.errors import Cancelled, Refusal
-from engine.inference.device import Device
 from engine.inference.segmenter import Segmenter
 from engine.metrics.validation import validate
 from engine.models import file as model_file
@@ -22,6 +21,7 @@ from engine.training.new_model import bands_of, new_model, parent_of
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
+from engine.training.team import Team
 from engine.training.trainer import Trainer, stored_card
 
 CHECKPOINT_SECONDS = 60
@@ -45,43 +45,52 @@ class Position:
 
 class Run:
     def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
-        self.plan, self.out, self.progress = plan, out, progress
-        device, checkpoint = Device(plan.device), out / CHECKPOINT_FILE
+        self.team = team = Team(plan.device)
+        self.out, self.progress, checkpoint = out, progress if team.leads else Progress(), out / CHECKPOINT_FILE
         resumed = model_file.build(stored_card(checkpoint)) if resume and checkpoint.exists() else None
         parent = resumed or parent_of(plan)
         training, self.validation = (
             [read_split(Path(folder), part, bands_of(plan, parent)) for folder in plan.data]
             for part in ("train", "val")
         )
+        if plan.epochs and not plan.steps:
+            in_a_step = team.size * plan.batch * plan.crop**2
+            plan = replace(plan, steps=math.ceil(plan.epochs * sum(split.pixels for split in training) / in_a_step))
+        self.plan = plan
         torch.manual_seed(plan.seed)
         model = resumed or new_model(plan, parent, training)
         self.shares = plan.shares or [1.0] * len(training)
-        self.crops = CropSampler(training, self.shares, plan.favour, model.card, plan.crop, plan.seed)
+        self.crops = CropSampler(training, self.shares, plan.favour, model.card, plan.crop, plan.seed, plan.plain_crops)
         if parent and not resumed and parent.card.task == model.card.task == "landcover":
             inherit_classes(model, parent, self.crops)
-        self.trainer = Trainer(model, plan, device)
+        self.trainer = Trainer(model, plan, team)
         self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
-        # A resumed run must not draw the same crops again.
-        torch.manual_seed(plan.seed + self.trainer.steps)
-        self.crops.rng = np.random.default_rng(plan.seed + self.trainer.steps)
+        # Neither a resumed run nor another process may draw the same crops.
+        self.crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, team.rank])
+        torch.manual_seed(int(self.crops.rng.integers(1 << 62)))
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
-        plan.save(out)
-        progress.note(f"Training {plan.architecture.upper()} on {device}.")
+        if team.leads:
+            plan.save(out)
+        processes = f", in {team.size} processes" * (team.size > 1)
+        self.progress.note(f"Training {plan.architecture.upper()} on {team.device}{processes}.")
 
-    def train(self, started: float) -> Path:
+    def train(self, started: float) -> None:
         """`started` is the `time.monotonic()` from which the plan's minutes count."""
         try:
             self._loop(started)
         except (Cancelled, KeyboardInterrupt):
             # A long scoring would be cut off, and the checkpoint is the more precious.
-            self._checkpoint()
-            if self.losses and (self.validation_seconds < SAVING_SECONDS or self.position.best < 0):
-                self._keep_if_best()
-            self._report()
+            if self.team.leads:
+                self._checkpoint()
+                if self.losses and (self.validation_seconds < SAVING_SECONDS or self.position.best < 0):
+                    self._keep_if_best()
+                self._report()
             raise
-        self._report()
-        return self.out / MODEL_FILE
+        self.team.part()
+        if self.team.leads:
+            self._report()
+            self.progress.note(f"The best model is {self.out / MODEL_FILE}.")
 
     def _loop(self, started: float) -> None:
         position, budget = self.position, self.plan.minutes * 60
@@ -90,6 +99,10 @@ class Run:
         while position.done < 1:
             before = position.done
             self._step(started + budget)
+            position.done = self.team.agree(position.done)
+            if not self.team.leads:
+                self.losses.clear()
+                continue
             now = time.monotonic()
             due = any(before < point <= position.done for point in VALIDATIONS)
             affordable = (
@@ -123,7 +136,7 @@ class Run:
 
     def _size_validation(self, step_seconds: float) -> None:
         """Score only a part of val if all of it would break the time budget."""
-        pixels = sum(math.prod(sample.shape) for split in self.validation for sample in split.samples)
+        pixels = sum(split.pixels for split in self.validation)
         seconds = step_seconds / 4 * pixels / (self.plan.batch * self.plan.crop**2)  # a step is about four passes
         if self.position.best < 0:
             allowed = math.inf if self.plan.steps else VALIDATION_SHARE * self.plan.minutes * 60

@@ -71,6 +71,8 @@ def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
 
 def _load_what_fits(model: Model, tensors: dict[str, Tensor]) -> None:
     own = model.network.state_dict()
+    if len(own[FIRST_LAYER]) != len(tensors[FIRST_LAYER]):
+        raise Refusal("Those starting weights are of another width. Use --from scratch, or a model of this width.")
     # Added bands start with no effect.
     first = torch.zeros_like(own[FIRST_LAYER])
     shared = min(first.shape[1], tensors[FIRST_LAYER].shape[1])

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +14,21 @@ from engine.datasets.appearance import vary
 from engine.datasets.crops import Batch
 from engine.errors import Refusal
 from engine.files import staged
-from engine.inference.device import Device
 from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.training.losses import landcover_terms, road_terms
 from engine.training.plan import Plan
+from engine.training.team import Team
 
 WARM_UP = 0.03
 AVERAGING = 0.998
 
 
-def rate_factor(done: float) -> float:
-    """A short linear rise, then a linear fall to nothing at the end of the run."""
-    return max(0.01, min(done / WARM_UP, (1 - done) / (1 - WARM_UP)))
+def rate_factor(schedule: str, done: float) -> float:
+    """A short rise, and then the schedule's fall."""
+    left = (1 - done) / (1 - WARM_UP)
+    fall = {"linear": left, "cosine": math.sin(min(left, 1) * math.pi / 2) ** 2, "constant": 1}[schedule]
+    return max(0.01, min(done / WARM_UP, fall))
 
 
 def stored_card(checkpoint: Path) -> ModelCard:
@@ -37,13 +40,15 @@ def stored_card(checkpoint: Path) -> ModelCard:
 
 
 class Trainer:
-    def __init__(self, model: Model, plan: Plan, device: Device) -> None:
+    def __init__(self, model: Model, plan: Plan, team: Team) -> None:
+        device = team.device
         self.card, self.plan, self.device = model.card, plan, device
         self.network = model.network.to(device.place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for module in self.network.modules():
             if plan.keep_statistics and isinstance(module, torch.nn.BatchNorm2d):
                 module.eval()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
+        self.shared = team.share(self.network)
         self.mean, self.std = (
             torch.tensor(each, device=device.place)[:, None, None] / 255 for each in (self.card.mean, self.card.std)
         )
@@ -69,12 +74,12 @@ class Trainer:
         batch = batch.to(self.device.place)
         image = (vary(batch.pixels, self.plan.augment) - self.mean) * (batch.valid / self.std)
         with self.device.autocast():
-            output = self.network(image.contiguous(memory_format=torch.channels_last))
+            output = self.shared(image.contiguous(memory_format=torch.channels_last))
         terms = (road_terms if self.card.task == "roads" else landcover_terms)(output, batch.allowed, self.plan.loss)
         losses = torch.stack(list(terms.values()))
 
         for group in self.optimiser.param_groups:
-            group["lr"] = group["peak"] * rate_factor(done)
+            group["lr"] = group["peak"] * rate_factor(self.plan.schedule, done)
         self.optimiser.zero_grad()
         self.scaler.scale(losses.sum()).backward()
         self.scaler.unscale_(self.optimiser)

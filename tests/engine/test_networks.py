@@ -15,6 +15,7 @@ from engine.training.plan import LossWeights
 
 VARIANTS = [
     *(GibRssSettings(graph_layer=name) for name in ("gat", "edgeconv", "gin", "graphsage", "none")),
+    GibRssSettings(width=0.5, finest_graph=4),
     GibRssSettings(dense=False, neighbours=3, heads=2),
     GibRssSettings(node_view=False, edge_view=False, bottleneck=False),
     *(HnsGnnSettings(levels=levels) for levels in range(4)),

@@ -1,4 +1,8 @@
 import json
+import os
+import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -69,6 +73,29 @@ def test_a_seed_repeats_and_a_cancelled_run_resumes(data, tmp_path):
     one, other = (safetensors.torch.load_file(tmp_path / name / "model.safetensors") for name in "ab")
     assert all(torch.equal(one[name], other[name]) for name in one)
     assert run("train", "--out", tmp_path / "a", "--resume").done == [0.75, 1]
+
+
+def test_two_processes_under_torchrun(data, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = ("-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}")
+    job = (
+        "-m",
+        "engine.train",
+        "--model=gib-rss",
+        "--data",
+        data,
+        "--out",
+        tmp_path / "run",
+        "--from=shipped",
+        "--steps=4",
+    )
+    command = [sys.executable, *launch, *map(str, (*job, *QUICK, "--set=edge_view=false"))]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("in 2 processes") == done.stdout.count("The best model") == 1
+    steps = [json.loads(line)["step"] for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
+    assert steps == [1, 2, 3, 4]
 
 
 def test_a_time_budget_ends_the_run(data, tmp_path):

@@ -1,0 +1,29 @@
+"""A split's predictions as label images, in the dataset's own values or colours."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from engine.datasets.folder import Split
+from engine.files import check_outputs, staged
+from engine.inference.segmenter import Segmenter
+from engine.inference.stream import Stream
+from engine.progress import Progress
+
+
+def write_label_images(segmenter: Segmenter, split: Split, out: Path, progress: Progress) -> None:
+    scheme, classes = split.scheme, segmenter.card.classes
+    allowed = scheme.allowed(classes)
+    table = np.zeros((256, 3) if scheme.by_colour else 256, np.uint8)
+    if not scheme.by_colour:
+        table[:] = next((value for value, names in scheme.meanings.items() if not names), 0)
+    for each in reversed(scheme.classes):
+        if allowed[each.value].sum() == 1:
+            table[classes[allowed[each.value].argmax()].value] = each.rgb if scheme.by_colour else each.value
+    paths = [out / f"{sample.name}.png" for sample in split.samples]
+    check_outputs(paths, [path for sample in split.samples for path in (sample.image, sample.label) if path])
+    for number, (sample, path) in enumerate(zip(split.samples, paths, strict=True), 1):
+        with sample.open() as imagery, staged(path) as scratch:
+            Image.fromarray(table[Stream(imagery, segmenter).whole("classes")]).save(scratch)
+        progress.advance(number / len(paths))
