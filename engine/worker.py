@@ -9,6 +9,7 @@ It ends when its input closes, which happens however its parent ends, or after a
 """
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -96,6 +97,7 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    gc.set_threshold(50_000)  # as `cli` does, whose libraries may be the ones that are missing
     channel = Channel(requests, replies)
     threading.Thread(target=channel.listen, daemon=True).start()
     serve(channel)

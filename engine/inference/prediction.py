@@ -93,8 +93,7 @@ def _segmenters_for(job: Prediction) -> list[Segmenter]:
 
 @functools.lru_cache(maxsize=4)
 def _load(path: Path, _changed: int, device: str) -> list[Segmenter]:
-    model = model_file.load(path)
-    return [Segmenter(model, Device(name)) for name in device_names(device)]
+    return [Segmenter(model_file.load(path), Device(name)) for name in device_names(device)]
 
 
 def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progress: Progress) -> Stream:

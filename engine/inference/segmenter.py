@@ -1,6 +1,5 @@
 """A model made ready for inference: tiles in, 8-bit layers on the raster's grid out."""
 
-import copy
 import itertools
 import math
 import threading
@@ -37,9 +36,9 @@ class Segmenter:
     """`segment` may be called from several threads."""
 
     def __init__(self, model: Model, device: Device, *, flips: bool = False) -> None:
-        """`flips` averages the four mirror images of each tile, at four times the cost."""
+        """Takes the network over, and changes it. `flips` averages four mirror images, at four times the cost."""
         self.card, self.device, self.flips = model.card, device, flips
-        network = copy.deepcopy(model.network).eval().requires_grad_(False)
+        network = model.network.eval().requires_grad_(False)
         for module in list(network.modules()):
             if isinstance(module, ConvNorm):
                 module.fold()

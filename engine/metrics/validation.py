@@ -1,5 +1,6 @@
 """The quick scoring that picks a run's best model, and calibrates a road model's threshold."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
@@ -18,7 +19,7 @@ from engine.models.file import Model
 def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], device: Device) -> tuple[ModelCard, float]:
     """The card with its scores, and their mean by `shares`: of road IoU, or of mean IoU."""
     card = replace(model.card, threshold=0.5)
-    segmenter, roads = Segmenter(Model(card, model.network), device), card.task == "roads"
+    segmenter, roads = Segmenter(Model(card, copy.deepcopy(model.network)), device), card.task == "roads"
     tallies = [_tally(split, segmenter, "confidence" if roads else "classes") for split in splits]
     tables = [split.scheme.allowed(card.classes) for split in splits]
     names = [each.name for each in card.classes]

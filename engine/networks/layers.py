@@ -33,8 +33,9 @@ class ConvNorm(nn.Module):
 
     def fold(self) -> None:
         """Merge the batch norm into the convolution, for inference."""
-        if isinstance(self.bn, nn.BatchNorm2d):
-            self.conv = nn.utils.fuse_conv_bn_eval(self.conv, self.bn)
+        if isinstance(bn := self.bn, nn.BatchNorm2d):
+            statistics = (bn.get_buffer("running_mean"), bn.get_buffer("running_var"), bn.eps, bn.weight, bn.bias)
+            self.conv.weight, self.conv.bias = nn.utils.fuse_conv_bn_weights(self.conv.weight, None, *statistics)
             self.bn = nn.Identity()
 
 
