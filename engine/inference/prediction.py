@@ -99,6 +99,8 @@ def _load(path: Path, _changed: int, device: str) -> list[Segmenter]:
 def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progress: Progress) -> Stream:
     inputs = itertools.chain(files_of(imagery.dataset), [str(job.model_path), (job.area or "").partition("|")[0]])
     check_outputs([*job.rasters.values(), *([job.vectors] if job.vectors else [])], inputs)
+    if "LANDGRAPH_VERSION" in imagery.dataset.tags():  # QGIS makes each result the active layer
+        raise Refusal(f"{job.image} is a map that LandGraph made. Choose the aerial image instead.")
     area = None
     if job.area:
         from engine.rasters.area import Area  # slow to import, and often not wanted

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from engine.datasets.folder import Sample, Split
+from engine.datasets.folder import CENSUS_CELL, Sample, Split
 from engine.files import staged
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
@@ -44,7 +44,11 @@ def _pictures(split: Split, sample: Sample, segmenter: Segmenter) -> list[NDArra
     classes = segmenter.card.classes
     allowed = split.scheme.allowed(classes)
     shown = np.where(allowed.sum(1) == 1, np.array([each.value for each in classes])[allowed.argmax(1)], NODATA)
-    window = Window.from_slices(*((max(0, (side - SIDE) // 2), min(side, (side + SIDE) // 2)) for side in sample.shape))
+    # Around the cell with the most labels, of which there may be few.
+    labelled = sample.census @ (shown[list(split.scheme.meanings)] != NODATA)
+    middle = (np.array(np.unravel_index(labelled.argmax(), labelled.shape)) + 0.5) * CENSUS_CELL
+    starts = [int(max(0, min(at - SIDE // 2, side - SIDE))) for at, side in zip(middle, sample.shape, strict=True)]
+    window = Window.from_slices(*((at, min(at + SIDE, side)) for at, side in zip(starts, sample.shape, strict=True)))
     patch, labels = sample.read(window)
     with sample.open() as imagery:
         mapped = Stream(imagery, segmenter, window=window).whole("classes")

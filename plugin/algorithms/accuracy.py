@@ -75,7 +75,7 @@ class Accuracy(Algorithm):
             else save_source(self.features, field, self.source.crs, context)
         )
         report = self.parameterAsFileOutput(parameters, "OUTPUT", context)
-        disagreement = self.parameterAsOutputLayer(parameters, "DISAGREEMENT", context)
+        disagreement = self.output_raster("DISAGREEMENT", parameters, context)
         arguments = [self.source.file(feedback), reference, option("report", report)]
         arguments.append(f"--width={self.parameterAsDouble(parameters, 'WIDTH', context)}")
         arguments += [f"--field={field}"] if field and not self.reference else []

@@ -70,6 +70,12 @@ class Algorithm(QgsProcessingAlgorithm):
         for layer, title in layers.items():
             self.addOutput(QgsProcessingOutputVectorLayer(output_name(layer), title))
 
+    def output_raster(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> str:
+        path = self.parameterAsOutputLayer(parameters, name, context)
+        if context.willLoadLayerOnCompletion(""):  # the batch dialog asks to load skipped outputs too
+            context.setLayersToLoadOnCompletion({k: v for k, v in context.layersToLoadOnCompletion().items() if k})
+        return path
+
     def raster(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> QgsRasterLayer:
         layer = self.parameterAsRasterLayer(parameters, name, context)
         if layer is None or not layer.isValid():

@@ -91,7 +91,7 @@ class Mapping(Algorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         model = self._model(parameters, context)
-        rasters = {name: self.parameterAsOutputLayer(parameters, name, context) for name in self.raster_outputs()}
+        rasters = {name: self.output_raster(name, parameters, context) for name in self.raster_outputs()}
         vectors = self.parameterAsFileOutput(parameters, "VECTORS", context)
         outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
 

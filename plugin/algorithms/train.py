@@ -83,7 +83,7 @@ class Train(Algorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         roads = QgsWkbTypes.geometryType(self.labels.wkbType()) == QgsWkbTypes.GeometryType.LineGeometry
-        field = None if roads else self.parameterAsString(parameters, "FIELD", context)
+        field = None if roads else self.parameterAsString(parameters, "FIELD", context) or self._only_text_field()
         if not roads and not field:
             raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
         outputs = {name: self.parameterAsFileOutput(parameters, name, context) for name in ("OUTPUT", "REPORT")}
@@ -123,6 +123,10 @@ class Train(Algorithm):
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 Path(shutil.copyfile(made, f"{path}.part")).replace(path)
         return {**outputs, "MODEL": name}
+
+    def _only_text_field(self) -> str | None:
+        names = [field.name() for field in self.labels.fields() if not field.isNumeric()]
+        return names[0] if len(names) == 1 else None
 
     def _extra_bands(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
         return self.parameterAsString(parameters, "EXTRA_BANDS", context).replace(",", " ").split()

@@ -77,6 +77,12 @@ def test_outputs_that_are_inputs_or_each_other(pixels, tmp_path):
     assert image.read_bytes() == before
 
 
+def test_a_result_is_not_taken_for_an_image(scene, tmp_path, out):
+    run("predict", "landcover", scene, "--out", tmp_path / "cover.tif")
+    with pytest.raises(Refusal, match="Choose the aerial image"):
+        run("predict", "roads", tmp_path / "cover.tif", "--out", out)
+
+
 def test_an_unwritable_folder(scene, out):
     with pytest.raises(Refusal, match="Cannot write"):
         run("predict", "roads", scene, "--out", out, "--vectors", out / "layers.gpkg")

@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -137,7 +136,7 @@ def test_the_batch_shrinks_when_memory_runs_out(scene, monkeypatch):
 
     with Imagery(str(scene), ReadOptions()) as imagery:
         tile = next(iter(Stream(imagery, model).tiling()))
-        images = [replace(read_tile(imagery, tile, model.fill)) for _ in range(3)]
+        images = [read_tile(imagery, tile, model.fill) for _ in range(3)]
     model.batch_size = 4
     expected = model.segment(images, ["classes"])
     model.network.register_forward_pre_hook(small_device)

@@ -1,5 +1,7 @@
 """One scene, saved in many ways, gives one map."""
 
+import zipfile
+
 import numpy as np
 import pytest
 import rasterio
@@ -208,8 +210,6 @@ def test_a_sensor_model_gives_the_pixel_size_and_is_kept(pixels, tmp_path):
 
 
 def test_no_georeference_and_paths_of_all_kinds(pixels, clean_roads, tmp_path):
-    import zipfile
-
     plain = save(tmp_path / "Łódź 北 (v2) 100%!.PNG", pixels, driver="PNG", crs=None, transform=None)
     rasterio.shutil.copy(plain, tmp_path / "in.vrt", driver="VRT")
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:

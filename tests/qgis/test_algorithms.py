@@ -18,6 +18,8 @@ from qgis.core import (
     QgsProcessingModelAlgorithm,
     QgsProcessingModelChildAlgorithm,
     QgsProcessingModelChildParameterSource,
+    QgsProcessingModelOutput,
+    QgsProcessingOutputLayerDefinition,
     QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
@@ -59,6 +61,16 @@ def test_land_cover_loads_named_and_styled(scene):
     assert len(own) > 1 and own == sorted(own)
 
 
+def test_a_skipped_output_is_not_loaded_as_the_batch_dialog_asks(scene, tmp_path):
+    context, out = QgsProcessingContext(), str(tmp_path / "out.tif")
+    wanted = {
+        name: QgsProcessingOutputLayerDefinition(path, QgsProject.instance())
+        for name, path in (("OUTPUT", out), ("BORDERS", ""))
+    }
+    assert algorithm("roads").run({"INPUT": scene, **wanted}, context, Feedback())[1]
+    assert list(context.layersToLoadOnCompletion()) == [out]
+
+
 def test_a_result_opened_by_hand_has_its_names(scene):
     layer = QgsRasterLayer(run("roads", INPUT=scene)["OUTPUT"])
     assert [(each.label, each.color.alpha()) for each in layer.renderer().classes()] == [
@@ -89,8 +101,6 @@ def test_in_a_model(scene):
         for key, value in inputs.items():
             child.addParameterSources(key, [value])
         if name == "native:buffer":
-            from qgis.core import QgsProcessingModelOutput
-
             output = QgsProcessingModelOutput("verges")
             output.setChildOutputName("OUTPUT")
             child.setModelOutputs({"verges": output})
