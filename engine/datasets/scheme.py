@@ -37,6 +37,10 @@ class LabelScheme:
 
     @staticmethod
     def _parse(fields: dict) -> "LabelScheme":
+        if not all(
+            isinstance(each[key], str) and each[key].strip() for each in fields["classes"] for key in ("name", "colour")
+        ):
+            raise ValueError("every class needs a name and a colour, as text")
         classes = tuple(
             MapClass(int(each["value"]), each["name"].strip(), each["colour"].strip()) for each in fields["classes"]
         )
@@ -61,8 +65,8 @@ class LabelScheme:
                 raise ValueError(f"the value {value} is used twice or is not from 0 to 255")
 
         pixel_size = fields.get("pixel_size_m")
-        if pixel_size is not None and not float(pixel_size) > 0:
-            raise ValueError("pixel_size_m must be above zero")
+        if pixel_size is not None and not 0 < float(pixel_size) < np.inf:
+            raise ValueError("pixel_size_m must be a number above zero")
         return LabelScheme(classes, dict(meanings), pixel_size and float(pixel_size))
 
     def decode_colours(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:

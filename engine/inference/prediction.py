@@ -54,27 +54,13 @@ def predict(job: Prediction, progress: Progress) -> None:
     for path in job.rasters.values():
         check_suffix(path, "a GeoTIFF", ".tif", ".tiff")
     segmenters = _segmenters_for(job)
-    segmenter = segmenters[0]
-    with Imagery(job.image, job.reading, segmenter.card.bands) as imagery, ExitStack() as outputs:
+    with Imagery(job.image, job.reading, segmenters[0].card.bands) as imagery, ExitStack() as outputs:
         stream = _plan(job, imagery, segmenters, progress)
         scratch = {layer: outputs.enter_context(staged(path)) for layer, path in job.rasters.items()}
-        if not job.vectors:
-            _write_rasters(job, stream, scratch, progress)
+        if job.vectors:
+            _write_with_vectors(job, stream, scratch, job.vectors, progress)
         else:
-            from engine.vectors import geopackage, layers  # slow to import, and often not wanted
-
-            geopackage.check(job.vectors, stream.window.width * stream.window.height, layers.LAYERS[job.task])
-            if job.task == "roads":
-                helpers: list[Layer] = ["confidence", "borders"] if segmenter.has_borders else ["confidence"]
-                scratch = {each: Path(f"{scratch['classes']}.{each}.tif") for each in helpers} | scratch
-            _write_rasters(job, stream, scratch, Stage(progress, 0, 0.85))
-            tracing = Stage(progress, 0.85, 1)
-            if job.task == "roads":
-                layers.write_roads(
-                    scratch["confidence"], scratch.get("borders"), job.vectors, job.vector_settings, tracing
-                )
-            else:
-                layers.write_landcover(scratch["classes"], job.vectors, job.vector_settings, tracing)
+            _write_rasters(job, stream, scratch, progress)
     stream.release()
     progress.note(f"Wrote {job.rasters['classes']} in {time.monotonic() - started:.1f} s.")
 
@@ -130,6 +116,24 @@ def _describe_pixels(stream: Stream) -> str:
     return (
         text if stream.scales == (1, 1) else f"{text}, resampled to {stream.pixel_size_m[0] / stream.scales[0]:.3g} m"
     )
+
+
+def _write_with_vectors(
+    job: Prediction, stream: Stream, paths: dict[Layer, Path], out: Path, progress: Progress
+) -> None:
+    from engine.vectors import geopackage, layers  # slow to import, and often not wanted
+
+    geopackage.check(out, stream.window.width * stream.window.height, layers.LAYERS[job.task])
+    if job.task == "roads":
+        # The network is built from these, whether or not the user keeps them.
+        needed: list[Layer] = ["confidence", "borders"] if stream.segmenters[0].has_borders else ["confidence"]
+        paths = {each: Path(f"{paths['classes']}.{each}.tif") for each in needed} | paths
+    _write_rasters(job, stream, paths, Stage(progress, 0, 0.85))
+    tracing = Stage(progress, 0.85, 1)
+    if job.task == "roads":
+        layers.write_roads(paths["confidence"], paths.get("borders"), out, job.vector_settings, tracing)
+    else:
+        layers.write_landcover(paths["classes"], out, job.vector_settings, tracing)
 
 
 def _write_rasters(job: Prediction, stream: Stream, paths: Mapping[Layer, Path], progress: Progress) -> None:
