@@ -2,7 +2,7 @@ PYTHON ?= python3
 ENGINE := .venv/bin/python
 INSTALL := $(ENGINE) -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo env test test-engine test-qgis test-system-qgis lint bench package
+.PHONY: demo env test test-engine test-qgis test-system-qgis gpu lint bench package
 
 demo: env
 	$(ENGINE) -m engine.demo $(if $(value RASTER),-- "$$DEMO_RASTER")
@@ -38,6 +38,11 @@ test-system-qgis: .venv/.dev
 	/usr/bin/python3 -m venv --system-site-packages build/system-qgis
 	build/system-qgis/bin/python -m pip install --quiet --disable-pip-version-check 'pytest-qgis<3'
 	QT_QPA_PLATFORM=offscreen LANDGRAPH_PYTHON=$(CURDIR)/$(ENGINE) build/system-qgis/bin/python -m pytest tests/qgis
+
+# On a machine with a CUDA GPU.
+gpu: .venv/.dev
+	$(ENGINE) -m pytest tests/engine -k cuda
+	$(ENGINE) -m benchmarks gpu training
 
 lint: .venv/.dev
 	$(ENGINE) -m ruff check

@@ -265,3 +265,28 @@ def test_road_lines_are_labels_only_inside_their_area(scene, tmp_path):
     both = np.minimum(train, val)
     assert not ((train != 255) & (val != 255)).any() and (both[:, 200:] == 255).all()
     assert both[both != 255].mean() == pytest.approx(0.26, abs=0.02) and set(both[15:25].ravel()) == {1, 255}
+
+
+@pytest.mark.parametrize("architecture", ["gib-rss", "hns-gnn"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_training_in_mixed_precision(architecture, device, data, tmp_path, monkeypatch):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a cuda device")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    out = tmp_path / "run"
+    log = run(
+        "train",
+        "--model",
+        architecture,
+        "--data",
+        data,
+        "--out",
+        out,
+        "--from=shipped",
+        "--steps=2",
+        *QUICK,
+        "--device",
+        device,
+    )
+    assert "float16" in log.notes[0]
+    assert all(each.isfinite().all() for each in model_file.load(out / "model.safetensors").network.parameters())
