@@ -16,6 +16,7 @@ from engine.vectors.skeleton import CONFIDENCE, WIDTH, trace_skeleton
 TOLERANCE = 0.6
 """In metres, or in pixels where those are larger."""
 SMOOTHING_PASSES = 6
+BATCH = 2000
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def build_network(roads: RoadMap, settings: VectorSettings | None, progress: Pro
         graph.remove_specks(settings.min_length)
     found = graph.roads()
     _, first, numbers = np.unique([(road.start, road.end) for road in found], return_index=True, return_inverse=True)
-    lines = _smooth_lines(found, roads.pixel_size_m)
+    batches = (_smooth_lines(found[first : first + BATCH], roads.pixel_size_m) for first in range(0, len(found), BATCH))
+    lines = np.concatenate([np.empty(0, object), *batches])
     tips = np.column_stack([shapely.get_point(lines, 0), shapely.get_point(lines, -1)])
     return Network(
         lines=lines,
@@ -63,8 +65,6 @@ def in_metres(lines: NDArray[np.object_], roads: RoadMap) -> NDArray[np.object_]
 
 
 def _smooth_lines(roads: list[Road], pixel_size_m: tuple[float, float]) -> NDArray[np.object_]:
-    if not roads:
-        return np.empty(0, object)
     points = np.vstack([road.path[:, :2] for road in roads]).astype(float)
     bounds = np.cumsum([0] + [len(road.path) for road in roads])
     tips = np.concatenate([bounds[:-1], bounds[1:] - 1])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from engine.rasters.result import NODATA
@@ -48,11 +49,16 @@ def bridge_gaps(network: RoadGraph, roads: RoadMap, max_gap: float) -> None:
     gaps = _supported(_candidates(network, max_gap), roads) if max_gap else []
     if not gaps:
         return
-    lines = shapely.STRtree([shapely.linestrings(road.path[:, :2]) for road in network.roads()])
     spans = shapely.linestrings([gap.path[[0, -1], :2] for gap in gaps])
     # Short of both ends, which touch their own roads.
     inner = shapely.linestrings([gap.path[[len(gap.path) // 8 + 1, -2 - len(gap.path) // 8], :2] for gap in gaps])
-    blocked = set(lines.query(inner, "intersects")[0].tolist())
+    crossings = shapely.STRtree(inner)
+    # One road at a time: all of them, unsimplified, would take much memory.
+    blocked = {
+        n
+        for road in network.roads()
+        for n in crossings.query(shapely.linestrings(road.path[:, :2]), "intersects").tolist()
+    }
     rivals, used = shapely.STRtree(spans), set()
     cuts: dict[Road, dict[int, int]] = defaultdict(dict)
     bridges = []
@@ -81,10 +87,7 @@ def _candidates(network: RoadGraph, max_gap: float) -> list[Gap]:
         return []
     headings = {node: -road.heading(HEADING_METRES) for node, road in ends.items()}
     roads = network.roads()
-    indices = [
-        [0, *range(2 * TARGET_SPACING, len(r.path) - 2 * TARGET_SPACING, TARGET_SPACING), len(r.path) - 1]
-        for r in roads
-    ]
+    indices = [_targets(len(road.path)) for road in roads]
     places = np.vstack([road.path[index, :2] for road, index in zip(roads, indices, strict=True)])
     sizes = [len(index) for index in indices]
     owners, positions, facing = np.repeat(np.arange(len(roads)), sizes), np.concatenate(indices), np.zeros_like(places)
@@ -112,6 +115,12 @@ def _candidates(network: RoadGraph, max_gap: float) -> list[Gap]:
                 path[:, WIDTH] = road.width
                 gaps.append(Gap(float(cost[best]), node, target, index, path, road.certainty * target.certainty))
     return sorted(gaps, key=lambda gap: gap.cost)
+
+
+def _targets(count: int) -> NDArray[np.int32]:
+    """The points of a road that a bridge may reach: its ends, and some that are clear of them."""
+    clear = np.arange(2 * TARGET_SPACING, count - 2 * TARGET_SPACING, TARGET_SPACING)
+    return np.concatenate([[0], clear, [count - 1]], dtype=np.int32)
 
 
 def _supported(gaps: list[Gap], roads: RoadMap) -> list[Gap]:

@@ -57,6 +57,7 @@ class RoadGraph:
         for path in skeleton.paths:
             self.add(Road(int(path[0]), int(path[-1]), skeleton.points[path]))
         self.at_edge = {node for node in self.graph if skeleton.at_edge[node]}
+        self._join_through()
 
     def add(self, road: Road) -> None:
         self.graph.add_edge(road.start, road.end, key=road)

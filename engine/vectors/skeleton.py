@@ -17,7 +17,10 @@ from engine.vectors.chains import Indices, find, order_chains
 TILE, MARGIN = 768, 40
 """In working pixels, which are about a metre. Roads up to twice the margin wide thin alike in every tile."""
 
-X, Y, WIDTH, CONFIDENCE = range(4)
+BATCH = 200_000
+"""Centre pixels traced at once, to bound memory."""
+
+WIDTH, CONFIDENCE = 2, 3
 Path = NDArray[np.float32]
 """[points, 4]: x and y in metres from the raster's corner along its axes, width in metres, confidence."""
 
@@ -27,7 +30,7 @@ class Skeleton:
     points: Path
     at_edge: NDArray[np.bool_]
     """For each point, whether the road may go on out of sight: off the raster, or into no-data."""
-    paths: list[Indices]
+    paths: list[NDArray[np.int32]]
 
 
 def trace_skeleton(roads: RoadMap, progress: Progress) -> Skeleton:
@@ -78,23 +81,34 @@ def _where(mask: NDArray[np.bool_]) -> Indices:
     return np.column_stack(np.divmod(np.flatnonzero(mask), mask.shape[1]))
 
 
-def _paths(keys: NDArray[np.int64], row: int) -> list[Indices]:
-    """`keys` are sorted, and are row times `row` plus column."""
-    east, south, west = (find(keys, keys + step).astype(np.int32) for step in (1, row, -1))
+def _paths(keys: NDArray[np.int64], row: int) -> list[NDArray[np.int32]]:
+    """`keys` are sorted, and are row times `row` plus column. A path may also end where a batch of pixels does."""
+    batches = [
+        _links(keys, np.arange(first, min(first + BATCH, len(keys))), row) for first in range(0, len(keys), BATCH)
+    ]
+    degree = np.zeros(len(keys), np.uint8)
+    for source in batches:
+        np.add.at(degree, source, np.uint8(1))
+    return [path for source in batches if len(source) for path in _chained(source, degree)]
+
+
+def _links(keys: NDArray[np.int64], pixels: Indices, row: int) -> NDArray[np.int32]:
+    """The two ends of each link, one after the other. Read as sources, 2n and 2n + 1 are opposite steps."""
+    east, south, west, south_east, south_west = (
+        find(keys, keys[pixels] + step) for step in (1, row, -1, row + 1, row - 1)
+    )
     # A diagonal link counts only where there is no way round its corner.
-    south_east = np.where((east < 0) & (south < 0), find(keys, keys + row + 1), -1).astype(np.int32)
-    south_west = np.where((west < 0) & (south < 0), find(keys, keys + row - 1), -1).astype(np.int32)
+    south_east[(east >= 0) | (south >= 0)] = south_west[(west >= 0) | (south >= 0)] = -1
     links = np.stack([east, south, south_east, south_west], axis=1)
-    # Each link is two opposite steps, numbered 2n and 2n + 1.
-    source = np.column_stack([np.nonzero(links >= 0)[0].astype(np.int32), links[links >= 0]]).ravel()
-    del east, south, west, south_east, south_west, links
-    step = np.arange(len(source), dtype=np.int32)
-    target = source[step ^ 1]
+    return np.column_stack([pixels[np.nonzero(links >= 0)[0]], links[links >= 0]]).ravel().astype(np.int32)
+
+
+def _chained(source: NDArray[np.int32], degree: NDArray[np.uint8]) -> list[NDArray[np.int32]]:
+    step, local = np.arange(len(source)), source - source.min()
+    back = step ^ 1
+    passes = (degree[source] == 2) & (np.bincount(local)[local] == 2)
     # Where two steps leave a pixel, the one that is not the way back is their sum less that one.
-    leaving = np.bincount(source, step, len(keys)).astype(np.int32)
-    following = np.where(np.bincount(source, minlength=len(keys))[target] == 2, leaving[target] - (step ^ 1), -1)
-    order, bounds = order_chains(following)
-    if not len(order):
-        return []
+    onward = np.bincount(local, step).astype(np.intp)[local[back]] - back
+    order, bounds = order_chains(np.where(passes[back], onward, -1))
     forward = np.flatnonzero(np.minimum.reduceat(order, bounds[:-1]) % 2 == 0)
-    return [np.append(source[order[bounds[n] : bounds[n + 1]]], target[order[bounds[n + 1] - 1]]) for n in forward]
+    return [source[np.append(order[bounds[n] : bounds[n + 1]], order[bounds[n + 1] - 1] ^ 1)] for n in forward]

@@ -101,6 +101,7 @@ def test_tiles_do_not_change_the_network(seed, network, monkeypatch):
     mask = (np.abs(field) < 0.4 * field.std()).astype(np.uint8)
     whole = network(mask)
     monkeypatch.setattr(skeleton, "TILE", 64)
+    monkeypatch.setattr(skeleton, "BATCH", 300)
     tiled = network(mask)
     assert abs(len(whole[0]) - len(tiled[0])) <= 0.02 * len(whole[0])
     assert tiled[1]["length_m"].sum() == pytest.approx(whole[1]["length_m"].sum(), rel=0.01)
