@@ -143,7 +143,14 @@ def _write_rasters(job: Prediction, stream: Stream, paths: Mapping[Layer, Path],
         writers = {
             layer: stack.enter_context(
                 closing(
-                    ResultWriter(path, job.rasters.get(layer, job.rasters["classes"]), grid, _legend(card, layer), tags)
+                    ResultWriter(
+                        path,
+                        job.rasters.get(layer, job.rasters["classes"]),
+                        grid,
+                        _legend(card, layer),
+                        tags,
+                        kept=layer in job.rasters,
+                    )
                 )
             )
             for layer, path in paths.items()

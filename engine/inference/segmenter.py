@@ -123,9 +123,8 @@ class Segmenter:
     def _layer(self, logits: Tensor, layer: Layer) -> Tensor:
         if self.card.task == "roads":
             if layer == "confidence":
-                # Split at zero by hand, so that 50 and above is exactly the road mask.
-                percent = (logits[0].sigmoid() * 100).floor_()
-                return torch.where(logits[0] > 0, percent, percent.clamp_max(49))
+                # Rounding must not lift a pixel to 50: that and above is exactly the road mask.
+                return torch.minimum((logits[0].sigmoid() * 100).floor_(), logits[0].sign().clamp_min_(0) * 51 + 49)
             return logits[1 if layer == "borders" else 0].sign().clamp_min_(0)
         behind = logits - logits.amax(0)
         if layer == "confidence":

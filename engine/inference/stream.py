@@ -13,7 +13,7 @@ from rasterio.windows import Window
 from engine.inference.segmenter import Block, Layer, Segmenter
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import CORE, MARGIN, Tile, Tiling, scales, spans
-from engine.parallel import MOST_LANES, ordered_map
+from engine.parallel import MOST_LANES, ordered_map, return_memory
 from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
@@ -21,6 +21,7 @@ from engine.rasters.result import NODATA
 if TYPE_CHECKING:
     from engine.rasters.area import Area
 
+TILES_BETWEEN_TRIMS = 6
 LANES_FOR_A_GPU = 3
 """While one lane has the GPU, the others read."""
 
@@ -69,6 +70,8 @@ class Stream:
                     for values in block.layers.values():
                         values[outside] = NODATA
                 finished += count
+                if finished % TILES_BETWEEN_TRIMS < count or finished == total > 1:
+                    return_memory()
                 yield blocks, finished / total
 
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:

@@ -44,12 +44,17 @@ class Legend:
 
 
 class ResultWriter:
-    def __init__(self, path: Path, shown_as: Path, grid: Grid, legend: Legend, tags: Mapping[str, str]) -> None:
+    def __init__(
+        self, path: Path, shown_as: Path, grid: Grid, legend: Legend, tags: Mapping[str, str], *, kept: bool = True
+    ) -> None:
+        """A file that is not `kept` is packed for speed rather than for other programs, and has no overviews."""
+        self.kept = kept
+        packing = {"compress": "deflate", "zlevel": 2} if kept else {"compress": "zstd", "zstd_level": 1}
         self.path, self.shown_as, self.legend, self.total = path, shown_as, legend, 0
         with self._writing():
             self.dataset = rasterio.open(
                 path, "w", "GTiff", count=1, dtype="uint8", nodata=NODATA, tiled=True, blockxsize=BLOCK,
-                blockysize=BLOCK, compress="deflate", zlevel=2, bigtiff="if_safer", sparse_ok=True, **grid.profile,
+                blockysize=BLOCK, bigtiff="if_safer", sparse_ok=True, **packing, **grid.profile,
             )  # fmt: skip
         self.dataset.update_tags(**tags)
         self.dataset.set_band_description(1, legend.title)
@@ -66,8 +71,9 @@ class ResultWriter:
 
     def finish(self) -> None:
         factors = [2**level for level in range(1, 32) if max(self.dataset.shape) > BLOCK * 2 ** (level - 1)]
+        factors = (factors or [2]) if self.kept else []
         with self._writing(), block_cache(self.dataset, 0):
-            self.dataset.build_overviews(factors or [2], Resampling.nearest)
+            self.dataset.build_overviews(factors, Resampling.nearest)
             self.dataset.close()
             self._verify(len(factors))
         if self.legend.classes:

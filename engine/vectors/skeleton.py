@@ -14,7 +14,7 @@ from engine.rasters.result import NODATA
 from engine.rasters.saved_map import RoadMap
 from engine.vectors.chains import Indices, find, order_chains
 
-TILE, MARGIN = 768, 40
+TILE, MARGIN = 1024, 32
 """In working pixels, which are about a metre. Roads up to twice the margin wide thin alike in every tile."""
 
 BATCH = 200_000
