@@ -18,7 +18,7 @@ from engine.metrics.networks import NetworkScores, score_network, segments
 from engine.models.card import ROAD_CLASSES, MapClass
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
-from engine.rasters.features import Burner, Features, buffered, is_vector, read_features
+from engine.rasters.features import Burner, Features, buffered, frame_of, is_vector, read_features
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
 from engine.rasters.saved_map import RoadMap, SavedMap
@@ -78,7 +78,7 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
         result = stack.enter_context(closing(SavedMap(job.result, job.reading)))
         stack.enter_context(block_cache(result.dataset, 2048))
         features = read_features(job.reference, result.grid, job.field) if is_vector(job.reference) else None
-        if features and not shapely.intersects(features.geometries, _frame(result)).any():
+        if features and not shapely.intersects(features.geometries, frame_of(result.grid)).any():
             raise Refusal(NO_OVERLAP)
         lines = features if features and features.dimension == 1 else None
         matcher = Matcher(ROAD_CLASSES if lines else _classes_of(result))
@@ -120,10 +120,6 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
             name = Path(without_secrets(job.result)).name
             write_page("accuracy.html", job.report, result=name, width=job.width_m, **vars(outcome))
     return outcome
-
-
-def _frame(result: SavedMap) -> shapely.Polygon:
-    return shapely.box(0, 0, result.grid.width, result.grid.height)
 
 
 def _open_reference(job: Comparison, kind: type[SavedMap]) -> SavedMap:
@@ -218,7 +214,7 @@ def _score_lines(features: Features, result: RoadMap, progress: Progress) -> Net
     from engine.vectors.centrelines import build_network, in_metres  # slow to import, and only lines need it
 
     # The grid joins a side road that was snapped onto another, but lies a rounding error off it.
-    noded = shapely.union_all(features.geometries & _frame(result), grid_size=0.3)
+    noded = shapely.union_all(features.geometries & frame_of(result.grid), grid_size=0.3)
     pieces = segments(shapely.get_parts(shapely.segmentize(noded, 8)))
     pieces = pieces[result.sample(shapely.get_coordinates(shapely.centroid(pieces))) != NODATA]
     truth = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces)))

@@ -5,7 +5,7 @@ import shapely
 from rasterio.windows import Window
 
 from engine.errors import Refusal
-from engine.rasters.features import Burner, read_features
+from engine.rasters.features import Burner, frame_of, read_features
 from engine.rasters.grid import Grid
 
 
@@ -14,7 +14,7 @@ def read_area(source: str, grid: Grid) -> shapely.Geometry:
     features = read_features(source, grid)
     if 0 <= features.dimension < 2:
         raise Refusal(f"{source} has no polygons to limit the work to. Choose a polygon layer.")
-    return shapely.union_all(features.geometries) & shapely.box(0, 0, grid.width, grid.height)
+    return shapely.union_all(features.geometries) & frame_of(grid)
 
 
 class Area(Burner):

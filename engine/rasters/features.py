@@ -99,6 +99,10 @@ def _text(value: object) -> str:
     return "" if value is None else unicodedata.normalize("NFC", " ".join(str(value).split()))
 
 
+def frame_of(grid: Grid) -> shapely.Polygon:
+    return shapely.box(*_bounds(grid.window))
+
+
 def buffered(geometries: Geometries, metres: float, pixel_size_m: tuple[float, float]) -> Geometries:
     size = pixel_size_m[::-1]
     on_ground = shapely.buffer(shapely.transform(geometries, lambda pixels: pixels * size), metres, quad_segs=4)

@@ -22,7 +22,7 @@ from engine.inference.tiles import Tile, Tiling, scales, spans
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard, name_key
 from engine.progress import Progress
 from engine.rasters.area import read_area
-from engine.rasters.features import Burner, Features, Geometries, buffered, read_features
+from engine.rasters.features import Burner, Features, Geometries, buffered, frame_of, read_features
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA
@@ -101,12 +101,8 @@ def _labels_on(imagery: Imagery, given: OwnLabels, roads: bool) -> Features:
         raise Refusal(f"{given.labels} has no {'lines' if roads else 'polygons'}. Choose another layer of labels.")
     if not roads and features.labels is None:
         raise Refusal(f"Name the field that holds each polygon's class: one of {features.field_names}.")
-    wanted = shapely.intersects(features.geometries, _frame(imagery))
+    wanted = shapely.intersects(features.geometries, frame_of(imagery.grid))
     return features.where(wanted if features.labels is None else wanted & (features.labels != ""))
-
-
-def _frame(imagery: Imagery) -> shapely.Polygon:
-    return shapely.box(0, 0, imagery.grid.width, imagery.grid.height)
 
 
 def _labels(scene: _Scene) -> list[str]:
@@ -139,7 +135,7 @@ def _colour(number: int) -> str:
 
 def _cover_burners(scenes: Sequence[_Scene], classes: Sequence[MapClass]) -> dict[str, list[Burner]]:
     value_of = {name_key(each.name): each.value for each in classes}
-    shapes = [scene.features.geometries & _frame(scene.imagery) for scene in scenes]
+    shapes = [scene.features.geometries & frame_of(scene.imagery.grid) for scene in scenes]
     values = [np.array([value_of[name_key(label)] for label in _labels(scene)], np.uint8) for scene in scenes]
     return {
         split: [Burner.small_on_top(*part, NODATA) for part in parts]
@@ -156,7 +152,9 @@ def _road_burners(scenes: Sequence[_Scene], given: OwnLabels) -> dict[str, list[
         if given.area:
             areas.append(np.array([read_area(given.area, scene.imagery.grid)]))
         else:
-            areas.append(np.array([shapely.union_all(buffered(shapes, CORRIDOR_M, size)) & _frame(scene.imagery)]))
+            areas.append(
+                np.array([shapely.union_all(buffered(shapes, CORRIDOR_M, size)) & frame_of(scene.imagery.grid)])
+            )
     burners: dict[str, list[Burner]] = {}
     for split, parts in hold_out(areas, [np.zeros(1, np.uint8)] * len(areas), blocks=20).items():
         for surface, (blocks, zeros) in zip(surfaces, parts, strict=True):
