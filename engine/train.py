@@ -38,7 +38,7 @@ class ForImage(argparse.Action):
         given.reading.setdefault(len(given.image or ()), {}).setdefault(self.dest, []).extend(values)
 
 
-def class_factor(text: str) -> tuple[str, float]:
+def named_factor(text: str) -> tuple[str, float]:
     name, _, factor = text.rpartition("=")
     return name_key(name), cli.positive(factor)
 
@@ -55,9 +55,7 @@ def make_parser() -> cli.Parser:
     add("--from", dest="start", metavar="START", help="imagenet (for --data), shipped (for --image), scratch or a file")
     add("--resume", action="store_true", help="go on with the run in --out")
     add("--shares", type=cli.positive, nargs="+", metavar="SHARE", help="how often each --data is drawn from")
-    add(
-        "--favour", type=class_factor, nargs="+", metavar="DATASET/CLASS=N", help="aim N times as many crops at a class"
-    )
+    add("--favour", type=named_factor, nargs="+", metavar="DATASET/WHAT=N", help="a class, or images, N times as often")
     add("--pixel-size", dest="pixel_size_m", type=cli.positive, nargs="+", metavar="METRES", help="a size, or two")
     add(
         "--extra-bands",

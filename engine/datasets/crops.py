@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import numpy as np
 import torch
@@ -35,6 +36,11 @@ class Batch:
     def to(self, place: torch.device) -> "Batch":
         return Batch(self.pixels.to(place), self.valid.to(place), self.allowed.to(place))
 
+    def as_input(self, pixels: Tensor, card: ModelCard) -> Tensor:
+        """These crops' `pixels`, perhaps varied, as that model takes them. No-data is the mean colour."""
+        mean, std = (pixels.new_tensor(each)[:, None, None] / 255 for each in (card.mean, card.std))
+        return (pixels - mean) * (self.valid / std)
+
 
 class _Source:
     def __init__(self, split: Split, card: ModelCard, favour: Mapping[str, float]) -> None:
@@ -52,6 +58,9 @@ class _Source:
             raise Refusal(f"{split.name} has no labelled pixels of the model's classes. Check its classes.json.")
         factors = [favour.get(name_key(f"{split.name}/{each.name}"), 1) for each in card.classes]
         self.class_weights = np.minimum(self.counts.sum(0), PLENTY) ** 0.5 * factors
+        self.image_weights = np.ones(len(self.samples))
+        for pattern, factor in favour.items():
+            self.image_weights[_images_like(pattern, split)] *= factor
 
     def anywhere(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
         sample = self.samples[_choose(rng, self.areas)]
@@ -60,7 +69,7 @@ class _Source:
     def aim(self, rng: np.random.Generator) -> tuple[Sample, NDArray[np.float64]]:
         """A class, an image that has it, and a point (row, column) near it."""
         target = _choose(rng, self.class_weights)
-        sample = self.samples[_choose(rng, self.counts[:, target] ** 0.8)]
+        sample = self.samples[_choose(rng, self.counts[:, target] ** 0.8 * self.image_weights)]
         cells = sample.census @ self.exact[:, target]
         cell = np.unravel_index(_choose(rng, cells.ravel() ** 0.5), cells.shape)
         return sample, (np.array(cell) + rng.random(2)) * CENSUS_CELL
@@ -77,13 +86,14 @@ class CropSampler:
         seed: int,
         plain: bool = False,
     ) -> None:
-        """`favour` says, by DATASET/CLASS, how many times more often to aim at that class."""
-        if unknown := favour.keys() - {
-            name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes
-        }:
-            raise Refusal(
-                f"There is no '{min(unknown)}' to favour. Name a dataset's folder and a class, as DATASET/CLASS."
-            )
+        """`favour` says how many times more often to aim at a DATASET/CLASS, or at the images DATASET/PATTERN."""
+        classes = {name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes}
+        for name in favour.keys() - classes:
+            if not any(_images_like(name, split) for split in splits):
+                raise Refusal(
+                    f"There is no '{name}' to favour. After a dataset's folder, name a class or images, "
+                    "as in DATASET/water or DATASET/city_*."
+                )
         self.sources = [_Source(split, card, favour) for split in splits]
         self.shares, self.card, self.size, self.plain = np.array(shares), card, size, plain
         self.rng = np.random.default_rng(seed)
@@ -142,6 +152,11 @@ class CropSampler:
         patch, labels = self.cache[sample.image]
         rows, columns = window.toslices()
         return Patch(patch.pixels[:, rows, columns], patch.valid[rows, columns]), labels[rows, columns]
+
+
+def _images_like(pattern: str, split: Split) -> list[int]:
+    names = (name_key(f"{split.name}/{sample.name}") for sample in split.samples)
+    return [index for index, name in enumerate(names) if fnmatchcase(name, pattern)]
 
 
 def _choose(rng: np.random.Generator, weights: NDArray[np.floating]) -> int:

@@ -57,10 +57,10 @@ def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
     if unknown.any():
         seen = torch.full_like(mixture, 1e-6)
         for _ in range(PROBING_BATCHES):
-            batch, bands = crops.batch(8), len(parent.card.bands)
-            mean, std = (torch.tensor(each)[:, None, None] / 255 for each in (parent.card.mean, parent.card.std))
-            pixels = F.pad(batch.pixels, (0, 0, 0, 0, 0, bands - batch.pixels.shape[1]))
-            probability = parent.network((pixels - mean) / std * batch.valid).logits.softmax(1)
+            batch = crops.batch(8)
+            # The parent may take more bands than the new model.
+            pixels = F.pad(batch.pixels, (0, 0, 0, 0, 0, len(parent.card.bands) - batch.pixels.shape[1]))
+            probability = parent.network(batch.as_input(pixels, parent.card)).logits.softmax(1)
             allowed = batch.allowed[:, ::OUTPUT_STRIDE, ::OUTPUT_STRIDE].float()
             seen += torch.einsum("bhwn,bohw->no", allowed * (allowed.sum(-1, keepdim=True) == 1), probability)
         mixture[unknown] = (seen / seen.sum(1, keepdim=True))[unknown]

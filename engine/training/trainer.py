@@ -49,9 +49,6 @@ class Trainer:
                 module.eval()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
         self.shared = team.share(self.network)
-        self.mean, self.std = (
-            torch.tensor(each, device=device.place)[:, None, None] / 255 for each in (self.card.mean, self.card.std)
-        )
         groups = [
             {
                 "params": [
@@ -72,7 +69,7 @@ class Trainer:
     def step(self, batch: Batch, done: float) -> dict[str, float]:
         """Learn from one batch, `done` of the way through the run. Returns the loss by term."""
         batch = batch.to(self.device.place)
-        image = (vary(batch.pixels, self.plan.augment) - self.mean) * (batch.valid / self.std)
+        image = batch.as_input(vary(batch.pixels, self.plan.augment), self.card)
         with self.device.autocast():
             output = self.shared(image.contiguous(memory_format=torch.channels_last))
         terms = (road_terms if self.card.task == "roads" else landcover_terms)(output, batch.allowed, self.plan.loss)

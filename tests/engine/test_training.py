@@ -290,3 +290,12 @@ def test_training_in_mixed_precision(architecture, device, data, tmp_path, monke
     )
     assert "float16" in log.notes[0]
     assert all(each.isfinite().all() for each in model_file.load(out / "model.safetensors").network.parameters())
+
+
+def test_favoured_images_are_drawn_more_often(data):
+    split = read_split(data, "train")
+    card = new_model(Plan("gib-rss", [], start="scratch"), None, [split]).card
+    (source,), rng = CropSampler([split], [1], {"data/[1]*": 8}, card, 64, 0).sources, np.random.default_rng(0)
+    assert np.mean([source.aim(rng)[0].name == "1" for _ in range(400)]) == pytest.approx(0.8, abs=0.06)
+    with pytest.raises(Refusal, match="no 'data/7' to favour"):
+        CropSampler([split], [1], {"data/7": 8}, card, 64, 0)
