@@ -5,9 +5,7 @@ read its arguments. The worker calls the same function.
 """
 
 import argparse
-import atexit
 import functools
-import gc
 import signal
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +14,7 @@ from typing import Any, NoReturn
 from tqdm import tqdm
 
 from engine.errors import Refusal, without_secrets
+from engine.memory import tune_process
 from engine.progress import Progress
 from engine.rasters.options import ReadOptions
 
@@ -86,16 +85,10 @@ class ConsoleProgress(Progress):
             self.bar.update(min(done, 1) - self.bar.n)
 
 
-def collect_seldom() -> None:
-    """Importing torch makes a million objects. Scanning them as they come, and again at exit, costs 0.4 s."""
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
-
-
 def run(job: Callable[[Sequence[str], Progress], object]) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    collect_seldom()
+    tune_process()
     progress = ConsoleProgress()
     try:
         with progress.bar:

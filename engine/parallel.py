@@ -1,9 +1,7 @@
 """Threads for work that releases the interpreter lock, in bounded memory."""
 
-import ctypes
 import itertools
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,15 +16,6 @@ Result = TypeVar("Result")
 
 MOST_LANES = 4
 """Each lane holds a tile's worth of memory."""
-
-
-_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
-
-
-def return_memory() -> None:
-    """glibc keeps what each thread has freed, and over a long job that adds up to hundreds of megabytes."""
-    if _TRIM:
-        _TRIM(0)
 
 
 def ordered_map(

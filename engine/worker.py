@@ -9,7 +9,6 @@ It ends when its input closes, which happens however its parent ends, or after a
 """
 
 import contextlib
-import gc
 import importlib
 import json
 import os
@@ -21,11 +20,14 @@ import traceback
 from typing import Any, TextIO
 
 from engine.errors import Cancelled, Refusal, Unopenable, without_secrets
+from engine.memory import return_memory, tune_process
 from engine.progress import Progress
 
 COMMANDS = ("predict", "network", "assess", "train", "check")
 REPAIR = "Set up or repair the engine in LandGraph's settings."
 IDLE_SECONDS = 600
+BATCH_GAP_SECONDS = 2
+"""Freed memory is kept this long for the next job of a batch."""
 GRACE_SECONDS = 5
 
 
@@ -49,6 +51,13 @@ class Channel(Progress):
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 
+    def next_request(self) -> dict[str, Any] | None:
+        for wait in (BATCH_GAP_SECONDS, IDLE_SECONDS):
+            with contextlib.suppress(queue.Empty):
+                return self.jobs.get(timeout=wait)
+            return_memory()
+        return None
+
     def send(self, **message: object) -> None:
         try:
             print(json.dumps(message), file=self.replies, flush=True)
@@ -65,13 +74,7 @@ class Channel(Progress):
 
 
 def serve(channel: Channel) -> None:
-    while True:
-        try:
-            request = channel.jobs.get(timeout=IDLE_SECONDS)
-        except queue.Empty:
-            return
-        if request is None:
-            return
+    while request := channel.next_request():
         if request.get("preload"):
             with contextlib.suppress(Exception):  # the job that follows reports it
                 importlib.import_module("engine.inference.prediction")
@@ -97,7 +100,7 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    gc.set_threshold(50_000)  # as `cli` does, whose libraries may be the ones that are missing
+    tune_process()
     channel = Channel(requests, replies)
     threading.Thread(target=channel.listen, daemon=True).start()
     serve(channel)

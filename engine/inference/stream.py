@@ -13,7 +13,8 @@ from rasterio.windows import Window
 from engine.inference.segmenter import Block, Layer, Segmenter
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import CORE, MARGIN, Tile, Tiling, scales, spans
-from engine.parallel import MOST_LANES, ordered_map, return_memory
+from engine.memory import return_memory
+from engine.parallel import MOST_LANES, ordered_map
 from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from engine.rasters.area import Area
 
 TILES_BETWEEN_TRIMS = 6
-LANES_FOR_A_GPU = 3
-"""While one lane has the GPU, the others read."""
+FEWEST_GPU_LANES, MOST_GPU_LANES = 3, 8
+"""For each GPU. While one lane has it, the others read."""
 
 Finished = Generator[tuple[list[Block], int], None, None]
 """Blocks, and the number of tiles that they are from. An empty tile gives no block."""
@@ -75,10 +76,10 @@ class Stream:
                 yield blocks, finished / total
 
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
-        threads, on_cpu = torch.get_num_threads(), self.segmenters[0].device.is_cpu
+        threads, devices, on_cpu = torch.get_num_threads(), len(self.segmenters), self.segmenters[0].device.is_cpu
         # A core to each tile is faster than all cores on one.
-        lanes = min(MOST_LANES, threads) if on_cpu else LANES_FOR_A_GPU * len(self.segmenters)
-        lanes = max(1, min(lanes, total))
+        fewest, most = (1, MOST_LANES) if on_cpu else (FEWEST_GPU_LANES * devices, MOST_GPU_LANES * devices)
+        lanes = max(1, min(max(threads, fewest), most, total))
 
         def batches() -> Iterator[tuple[Segmenter, list[Tile]]]:
             for segmenter in itertools.cycle(self.segmenters):

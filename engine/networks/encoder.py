@@ -24,7 +24,7 @@ class InvertedResidual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.pw_proj(self.dw_mid(self.pw_exp(self.dw_start(x))))
-        return x + y if self.keeps_shape else y
+        return y.add_(x) if self.keeps_shape else y
 
 
 class Encoder(nn.Module):

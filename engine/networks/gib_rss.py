@@ -20,7 +20,7 @@ class UpBlock(nn.Module):
         self.mix = ConvNorm(width, width, 3)
 
     def forward(self, deep: Tensor, skip: Tensor) -> Tensor:
-        return self.mix((upsample(self.deep(deep)) + self.skip(skip)).relu_())
+        return self.mix(self.skip(skip).add_(upsample(self.deep(deep))).relu_())
 
 
 class GibRss(nn.Module):

@@ -1,6 +1,5 @@
 """HNS-GNN: roads and their borders, each helping the other (the paper's Figure 1)."""
 
-import torch
 from torch import Tensor, nn
 
 from engine.networks.encoder import STRIDES, Encoder
@@ -55,7 +54,7 @@ class Level(nn.Module):
             self.gnn = StructureGnn(BORDER_WIDTH, width, STRIDES[stage], settings)
 
     def forward(self, deep: Tensor, shallow: Tensor) -> tuple[Tensor, list[Tensor]]:
-        road = self.mix(torch.relu_(self.attention(deep, shallow) + self.skip(shallow)))
+        road = self.mix(self.skip(shallow).add_(self.attention(deep, shallow)).relu_())
         if not self.reasons:
             return road, []
         border, border_logits = self.border(road)

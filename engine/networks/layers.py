@@ -46,7 +46,7 @@ class Residual(nn.Module):
         self.second = ConvNorm(width, width, 3, linear=True).silenced()
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.second(self.first(x))
+        return self.second(self.first(x)).add_(x)
 
 
 class SubpixelHead(nn.Module):
@@ -61,7 +61,9 @@ class SubpixelHead(nn.Module):
                 parameter.copy_(parameter[::4].repeat_interleave(4, dim=0))
 
     def forward(self, x: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.conv(x), 2)
+        # A pixel shuffle, with planes as its result. torch's own takes three times as long on channels-last.
+        cells = self.conv(x).unflatten(1, (-1, 2, 2))
+        return cells.permute(0, 1, 4, 2, 5, 3).contiguous().flatten(4).flatten(2, 3)
 
 
 def upsample(x: Tensor, factor: int = 2) -> Tensor:
