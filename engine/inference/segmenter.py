@@ -60,8 +60,9 @@ class Segmenter:
             waiting = list(group)
             while batch := waiting[: self.batch_size]:
                 try:
+                    pixels = self._packed(batch)
                     with self._turn:
-                        logits = self._logits(batch, "borders" in layers)
+                        logits = self._logits(pixels, "borders" in layers)
                         blocks += [self._block(*pair, layers) for pair in zip(batch, logits, strict=True)]
                     del waiting[: len(batch)]
                 except RuntimeError as error:
@@ -76,14 +77,19 @@ class Segmenter:
                     self.batch_size = len(batch) // 2
         return blocks
 
-    def _logits(self, images: Sequence[TileImage], borders: bool) -> Tensor:
+    def _packed(self, images: Sequence[TileImage]) -> Tensor:
         bands, height, width = images[0].pixels.shape
         padded = [INPUT_MULTIPLE * math.ceil(side / INPUT_MULTIPLE) for side in (height, width)]
-        pixels = np.empty((len(images), bands, *padded), np.uint8)
-        pixels[:] = self.fill[:, None, None]
-        for image, slot in zip(images, pixels, strict=True):
+        pixels = torch.empty(
+            len(images), bands, *padded, dtype=torch.uint8, pin_memory=self.device.place.type == "cuda"
+        )
+        for image, slot in zip(images, pixels.numpy(), strict=True):
+            slot[:] = self.fill[:, None, None]
             slot[:, :height, :width] = image.pixels
-        batch = torch.from_numpy(pixels).to(self.device.place).float().sub_(self.mean).div_(self.std)
+        return pixels
+
+    def _logits(self, pixels: Tensor, borders: bool) -> Tensor:
+        batch = pixels.to(self.device.place).float().sub_(self.mean).div_(self.std)
         logits = self.forward(batch, borders)
         if self.flips:
             logits = (

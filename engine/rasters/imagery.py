@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from types import TracebackType
@@ -16,7 +15,7 @@ from engine.rasters.bands import COLOURS, choose_bands
 from engine.rasters.grid import Grid
 from engine.rasters.options import ReadOptions, in_range
 from engine.rasters.scaling import Scaling, decide_scaling
-from engine.rasters.source import open_raster, reading
+from engine.rasters.source import SharedRaster
 
 SAMPLE_GRID, SAMPLE_SIDE = 8, 128
 """Values are judged from this many squares each way, of this many pixels a side."""
@@ -56,8 +55,8 @@ class Imagery:
         levels: Levels | None = None,
     ) -> None:
         self.options = options or ReadOptions()
-        self.dataset = dataset = open_raster(source)
-        self._lock = threading.Lock()
+        self._shared = SharedRaster(source)
+        self.dataset = dataset = self._shared.dataset
         try:
             self.grid = Grid.of(dataset, self.options.crs)
             self.bands = choose_bands(dataset, self.options.bands, wanted)
@@ -75,8 +74,7 @@ class Imagery:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        with self._lock:
-            self.dataset.close()
+        self._shared.close()
 
     def pixel_size_m(self, window: Window | None = None) -> tuple[float, float] | None:
         if self.options.pixel_size_m:
@@ -107,8 +105,8 @@ class Imagery:
     def _read_raw(
         self, window: Window | None, shape: tuple[int, int] | None = None
     ) -> tuple[NDArray, NDArray[np.bool_], NDArray | None]:
-        dataset, distinct = self.dataset, list(dict.fromkeys(self.bands))
-        with self._lock, reading(dataset):
+        distinct = list(dict.fromkeys(self.bands))
+        with self._shared.borrow() as dataset:
             if len({dataset.dtypes[band - 1] for band in distinct}) == 1:
                 values = dataset.read(distinct, window=window, out_shape=shape)
             else:

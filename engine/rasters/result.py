@@ -54,7 +54,8 @@ class ResultWriter:
         with self._writing():
             self.dataset = rasterio.open(
                 path, "w", "GTiff", count=1, dtype="uint8", nodata=NODATA, tiled=True, blockxsize=BLOCK,
-                blockysize=BLOCK, bigtiff="if_safer", sparse_ok=True, **packing, **grid.profile,
+                blockysize=BLOCK, bigtiff="if_safer", sparse_ok=True, num_threads="all_cpus",
+                **packing, **grid.profile,
             )  # fmt: skip
         self.dataset.update_tags(**tags)
         self.dataset.set_band_description(1, legend.title)

@@ -1,6 +1,5 @@
 """Reading a finished map: one of LandGraph's, or a mask or class raster from elsewhere."""
 
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from engine.models.card import ROAD_NAMES, MapClass
 from engine.rasters.grid import Grid, Points
 from engine.rasters.options import ReadOptions, in_range
 from engine.rasters.result import CLASS_TAG, NODATA, tagged_pixel_size
-from engine.rasters.source import open_raster, reading
+from engine.rasters.source import SharedRaster
 
 LATTICE = 9
 
@@ -24,18 +23,17 @@ class SavedMap:
 
     def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
         self.options = options or ReadOptions()
-        self.dataset = open_raster(source)
+        self._shared = SharedRaster(source)
+        self.dataset = self._shared.dataset
         self.grid = Grid.of(self.dataset, self.options.crs)
         self.nodata = self.options.nodata_ranges(self.dataset.nodata)
-        self._lock = threading.Lock()
         self._fixed_size = tagged_pixel_size(self.dataset.tags(), self.grid) or (None if self.grid.is_placed else 1.0)
         size = self._fixed_size
         self.pixel_size_m = (size, size) if size else self.grid.pixel_size_m() or (1.0, 1.0)
         """Height and width, at the centre."""
 
     def close(self) -> None:
-        with self._lock:
-            self.dataset.close()
+        self._shared.close()
 
     @property
     def classes(self) -> list[MapClass]:
@@ -51,8 +49,8 @@ class SavedMap:
     def is_colour_picture(self) -> bool:
         if self.dataset.count < 3:
             return False
-        with self._lock, reading(self.dataset):
-            bands = self.dataset.read((1, 2, 3), out_shape=(min(self.grid.height, 256), min(self.grid.width, 256)))
+        with self._shared.borrow() as dataset:
+            bands = dataset.read((1, 2, 3), out_shape=(min(self.grid.height, 256), min(self.grid.width, 256)))
         return bool((bands != bands[0]).any())
 
     def windows(self, side: int = 2048) -> Iterator[Window]:
@@ -60,8 +58,7 @@ class SavedMap:
 
     def read_values(self, window: Window, shape: tuple[int, int] | None = None) -> tuple[NDArray, NDArray[np.bool_]]:
         """The first band as it is stored, and which of its pixels are valid."""
-        dataset = self.dataset
-        with self._lock, reading(dataset):
+        with self._shared.borrow() as dataset:
             values = dataset.read(1, window=window, out_shape=shape)
             if MaskFlags.per_dataset in dataset.mask_flag_enums[0]:
                 valid = dataset.read_masks(1, window=window, out_shape=shape) > 0

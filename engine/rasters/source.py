@@ -1,6 +1,7 @@
 """Opening a raster, with a plain message when that fails."""
 
 import os
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,6 +46,34 @@ def open_raster(source: str | os.PathLike[str]) -> DatasetReader:
                 f"{source} has no bands of its own. Name one of its parts: {' '.join(dataset.subdatasets[:3])}"
             )
     return dataset
+
+
+class SharedRaster:
+    """A raster that several threads read. GDAL lets one at a time use a handle.
+
+    A tiled GeoTIFF has a handle for each thread, and so is decoded on all cores. Other rasters have one, whose
+    cached strips serve tiles side by side. GDAL's own threaded decoder is not used, as it has failed on valid files.
+    """
+
+    def __init__(self, source: str | os.PathLike[str]) -> None:
+        self.dataset = open_raster(source)
+        self._name, self._opener = self.dataset.name, threading.get_ident()
+        self._tiled = self.dataset.driver == "GTiff" and self.dataset.block_shapes[0][1] < self.dataset.width
+        self._handles = {self._opener: (self.dataset, threading.Lock())}
+
+    @contextmanager
+    def borrow(self) -> Iterator[DatasetReader]:
+        owner = threading.get_ident() if self._tiled else self._opener
+        if owner not in self._handles:
+            self._handles[owner] = open_raster(self._name), threading.Lock()
+        dataset, lock = self._handles[owner]
+        with lock, reading(dataset):
+            yield dataset
+
+    def close(self) -> None:
+        for dataset, lock in list(self._handles.values()):
+            with lock:
+                dataset.close()
 
 
 @contextmanager

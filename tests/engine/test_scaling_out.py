@@ -5,12 +5,16 @@ import signal
 
 import numpy as np
 import onnxruntime
+import psutil
 import pytest
 from distributed import Client, LocalCluster
+from rasterio.windows import Window
 from scenes import Log, read, run, save
 
 from engine.errors import Cancelled, Refusal
 from engine.inference import tiles
+from engine.parallel import ordered_map
+from engine.rasters.imagery import Imagery
 
 
 def test_one_bad_file_among_many(scene, pixels, clean_roads, tmp_path):
@@ -83,3 +87,14 @@ def test_the_onnx_export_gives_the_engines_map(task, pixels, tmp_path):
     )
     assert (probability[0].argmax(0) + (task == "landcover") == read(tmp_path / "out.tif")).mean() > 0.995
     assert b"networks/layers.py" not in (tmp_path / "model.onnx").read_bytes()
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_threads_read_the_same_pixels_and_leave_nothing_open(tiled, pixels, tmp_path):
+    path = save(tmp_path / "in.tif", pixels, tiled=tiled, compress="deflate")
+    windows = [Window(*corner, 90, 90) for corner in np.random.default_rng(0).integers(0, 290, (60, 2)).tolist()]
+    with Imagery(str(path)) as imagery:
+        for window, patch in zip(windows, ordered_map(imagery.read, windows, 4), strict=True):
+            assert (patch.pixels == pixels[:, *window.toslices()]).all()
+        handles = [each.path for each in psutil.Process().open_files()].count(str(path))
+    assert (handles > 1) == tiled and str(path) not in [each.path for each in psutil.Process().open_files()]
