@@ -34,6 +34,8 @@ from .resources import tr
 MOST_WEB_PIXELS, MOST_EXPORT_PIXELS = 250e6, 4e9
 MARGIN = 64
 """Context exported around the area, in pixels."""
+REQUEST_SIDE, TILES_SIDE = 1000, 1792
+"""Pixels read at a time: one picture that any WMS allows, or enough tiles to keep QGIS's connections busy."""
 _PALETTE, _RED, _GREEN, _BLUE = 2, 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
 
 
@@ -99,7 +101,11 @@ class RasterSource:
         pipe, writer, fetching = QgsRasterPipe(), QgsRasterFileWriter(path), QgsRasterBlockFeedback()
         pipe.set(provider.clone())
         set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions  # renamed in 3.44
-        set_options(["TILED=YES", "BIGTIFF=IF_SAFER", "COMPRESS=DEFLATE", "ZLEVEL=1"])
+        # Packing would double the work of a web layer's export, whose limit keeps it to a gigabyte.
+        set_options(["TILED=YES", "BIGTIFF=IF_SAFER", *([] if self.is_web else ["COMPRESS=DEFLATE", "ZLEVEL=1"])])
+        side = REQUEST_SIDE if self.is_web and not provider.nativeResolutions() else TILES_SIDE
+        writer.setMaxTileWidth(side)
+        writer.setMaxTileHeight(side)
         feedback.canceled.connect(fetching.cancel, Qt.ConnectionType.DirectConnection)
         fetching.progressChanged.connect(feedback.setProgress, Qt.ConnectionType.DirectConnection)
         failed = writer.writeRaster(pipe, columns, rows, extent, self.crs, QgsCoordinateTransformContext(), fetching)
