@@ -1,19 +1,21 @@
-"""Run the benchmarks that are named, or all of them."""
+"""Run the benchmarks that are named, or all but the ablations, which train for an hour."""
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.interfaces import qgis, tools
+from benchmarks.accuracy import ablations, precision
+from benchmarks.interfaces import qgis, tools, web
 from benchmarks.prediction import gpu, scale, speed, stages
 from benchmarks.training import teaching, training
 
-BENCHMARKS = {each.__name__: each for each in (speed, stages, qgis, tools, training, teaching, scale, gpu)}
+USUAL = (speed, stages, qgis, tools, web, training, teaching, scale, precision, gpu)
+BENCHMARKS = {each.__name__: each for each in (*USUAL, ablations)}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-names = parser.parse_args().names or list(BENCHMARKS)
+names = parser.parse_args().names or [each.__name__ for each in USUAL]
 if unknown := set(names) - set(BENCHMARKS):
     parser.error(f"there is no benchmark named {min(unknown)}")
 sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]

@@ -27,10 +27,7 @@ def speed(folder: Path) -> None:
         rate = 81 / seconds
         print(f"{task}, 81 MP, file to file: {seconds:.1f} s, {rate:.2f} MP/s, {rate / pace:.1f} times the yardstick")
         cold = command("predict", task, mosaic(folder, 1500), "--out", folder / "out.tif", "--device", "cpu").seconds
-        fine = command(
-            "predict", task, mosaic(folder, 9000, 0.2), "--out", folder / "out.tif", "--device", "cpu"
-        ).seconds
-        print(f"{task}, a 1500 px tile, cold: {cold:.1f} s; 81 MP at 0.2 m: {fine:.1f} s")
+        print(f"{task}, a 1500 px tile, cold: {cold:.1f} s")
 
 
 def stages(folder: Path) -> None:

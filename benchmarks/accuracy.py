@@ -1,0 +1,71 @@
+"""Scores on val: what lower precision costs, and what each of the papers' parts adds."""
+
+import statistics
+from pathlib import Path
+
+import torch
+
+from benchmarks.measure import DATA, command
+from engine.datasets.folder import read_split
+from engine.inference.device import Device
+from engine.inference.segmenter import Segmenter
+from engine.metrics.evaluation import Evaluation, evaluate
+from engine.models import file as model_file
+from engine.progress import Progress
+
+DATASETS = {
+    "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),
+    "roads": ("massachusetts-roads",),
+}
+STEPS, SEEDS = 300, (0, 1)
+ABLATIONS = {
+    ("gib-rss", "dubai-landcover"): {
+        "whole": [],
+        "no bottleneck or views": ["bottleneck=false", "node_view=false", "edge_view=false"],
+        "no graph blocks": ["graph_layer=none"],
+    },
+    ("hns-gnn", "massachusetts-roads"): {
+        "whole": [],
+        "SG: no latent stream": ["latent_stream=false"],
+        "border heads not supervised": ["border=0", "consistency=0"],
+        "BU: no border heads or streams": ["levels=0"],
+    },
+}
+
+
+def precision(_folder: Path) -> None:
+    if not DATA.is_dir():
+        print(f"Not measured: there is no {DATA}.")
+        return
+    for task, names in DATASETS.items():
+        for name in names:
+            full, half = (
+                _scored(model_file.shipped_path(task), name, each).pooled.classes
+                for each in (torch.float32, torch.bfloat16)
+            )
+            changes = ", ".join(f"{each} {half[each].iou - full[each].iou:+.4f}" for each in full)
+            print(f"{task} on {name}, IoU in bfloat16 less IoU in float32: {changes}")
+
+
+def ablations(folder: Path) -> None:
+    if not DATA.is_dir():
+        print(f"Not measured: there is no {DATA}.")
+        return
+    for (architecture, name), variants in ABLATIONS.items():
+        for number, (variant, settings) in enumerate(variants.items()):
+            scores, borders = [], []
+            for seed in SEEDS:
+                out = folder / f"{architecture}-{number}-{seed}"
+                recipe = ["--data", DATA / name, "--steps", STEPS, "--seed", seed, "--augment", 0.5, "--out", out]
+                command("train", "--model", architecture, *recipe, *(f"--set={each}" for each in settings))
+                found = _scored(out / "model.safetensors", name, torch.float32)
+                scores.append(found.pooled.classes["road"].iou if architecture == "hns-gnn" else found.pooled.mean_iou)
+                borders.append(statistics.fmean(each[2] for each in found.boundary_f.values()))
+            shown = (", ".join(f"{each:.3f}" for each in figures) for figures in (scores, borders))
+            print("{}, {}: IoU by seed {}; boundary F at 2 px {}".format(architecture, variant, *shown))
+
+
+def _scored(model: Path, dataset: str, numbers: torch.dtype) -> Evaluation:
+    device = Device()
+    device.precision = numbers
+    return evaluate(Segmenter(model_file.load(model), device), read_split(DATA / dataset, "val"), Progress())
