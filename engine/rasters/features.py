@@ -1,5 +1,6 @@
 """A user's vector layer, brought onto a raster's pixel grid."""
 
+import itertools
 import math
 import os
 import unicodedata
@@ -84,7 +85,7 @@ def read_features(source: str, grid: Grid, field: str | None = None) -> Features
     geometries = shapely.make_valid(geometries[rows])
     # What is far from the raster may have no place in its coordinate system.
     geometries = shapely.make_valid(
-        grid.receive(geometries & shapely.box(*bounds) if bounds else geometries, crs, source)
+        grid.receive(clipped(geometries, shapely.box(*bounds)) if bounds else geometries, crs, source)
     )
     for _ in range(2):  # a collection may hold multi-parts
         geometries, owners = shapely.get_parts(geometries, return_index=True)
@@ -103,6 +104,14 @@ def frame_of(grid: Grid) -> shapely.Polygon:
     return shapely.box(*_bounds(grid.window))
 
 
+def clipped(geometries: Geometries, box: shapely.Polygon) -> Geometries:
+    """Only those that cross the box are worked on."""
+    bounds, kept = shapely.bounds(geometries), geometries.copy()
+    crossing = ((bounds[:, :2] < box.bounds[:2]) | (bounds[:, 2:] > box.bounds[2:])).any(1)
+    kept[crossing] &= box
+    return kept
+
+
 def buffered(geometries: Geometries, metres: float, pixel_size_m: tuple[float, float]) -> Geometries:
     size = pixel_size_m[::-1]
     on_ground = shapely.buffer(shapely.transform(geometries, lambda pixels: pixels * size), metres, quad_segs=4)
@@ -112,7 +121,7 @@ def buffered(geometries: Geometries, metres: float, pixel_size_m: tuple[float, f
 class Burner:
     """Polygons as a raster, a window at a time. Later ones are drawn on top."""
 
-    def __init__(self, polygons: Geometries, values: NDArray[np.uint8], fill: int) -> None:
+    def __init__(self, polygons: Geometries, values: NDArray, fill: int) -> None:
         self.tree, self.values, self.fill = shapely.STRtree(polygons), values, fill
 
     @staticmethod
@@ -124,13 +133,25 @@ class Burner:
     def touches(self, window: Window) -> bool:
         return len(self.tree.query(shapely.box(*_bounds(window)), "intersects")) > 0
 
-    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        out = np.full(shape or (window.height, window.width), self.fill, np.uint8)
+    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray:
+        out = np.full(shape or (window.height, window.width), self.fill, self.values.dtype)
         near = np.sort(self.tree.query(shapely.box(*_bounds(window))))
-        clipped = shapely.clip_by_rect(self.tree.geometries[near], *_bounds(window))
-        drawn = [pair for pair in zip(clipped, self.values[near].tolist(), strict=True) if not pair[0].is_empty]
+        inside = shapely.clip_by_rect(self.tree.geometries[near], *_bounds(window))
+        parts, owners = shapely.get_parts(inside, return_index=True)
+        solid = shapely.area(parts) > 0
+        if not solid.any():
+            return out
+        drawn = zip(_as_geojson(parts[solid]), self.values[near[owners[solid]]].tolist(), strict=True)
         place = Affine(window.width / out.shape[1], 0, window.col_off, 0, window.height / out.shape[0], window.row_off)
-        return rasterize(drawn, out=out, transform=place) if drawn else out
+        return rasterize(drawn, out=out, transform=place)
+
+
+def _as_geojson(polygons: Geometries) -> list[dict[str, object]]:
+    """All at once. shapely's own way, a point at a time, takes longer than drawing them."""
+    _, coordinates, (ring_starts, polygon_starts) = shapely.to_ragged_array(polygons)
+    points = coordinates.tolist()
+    rings = [points[start:stop] for start, stop in itertools.pairwise(ring_starts)]
+    return [{"type": "Polygon", "coordinates": rings[start:stop]} for start, stop in itertools.pairwise(polygon_starts)]
 
 
 def _bounds(window: Window) -> tuple[int, int, int, int]:

@@ -6,20 +6,40 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from rasterio.windows import Window
+from scipy.ndimage import maximum_filter
 
-from engine.rasters.features import Geometries
+from engine.rasters.features import Burner, Geometries
+from engine.rasters.result import NODATA
 
 ONE_IN = 5
 GUARD_PIXELS = 3
-"""Training labels this near held-out ones are dropped, as neighbouring pixels are nearly the same pixel."""
+"""The two splits are kept this far apart, as neighbouring pixels are nearly the same pixel."""
 
-Labelled = tuple[Geometries, NDArray[np.uint8]]
+
+class SceneLabels:
+    """One scene's polygons, each in `train` or `val`. Where they overlap or meet, the smaller keeps its ground."""
+
+    def __init__(self, polygons: Geometries, values: NDArray[np.uint8], held: NDArray[np.bool_]) -> None:
+        order = np.argsort(-shapely.area(polygons), kind="stable")
+        self._polygons = polygons[order]
+        self._ranks = Burner(self._polygons, np.arange(1, len(order) + 1, dtype=np.int32), 0)
+        self._values, self._held = np.append(np.uint8(NODATA), values[order]), np.append(False, held[order])
+
+    def polygons(self, split: str) -> Geometries:
+        return self._polygons[self._held[1:] == (split == "val")]
+
+    def read(self, split: str, window: Window, shape: tuple[int, int]) -> NDArray[np.uint8]:
+        # In pixels, because cutting each neighbour out of a large polygon takes the square of the time.
+        ranks = self._ranks.read(window, shape)
+        rivals = np.where(self._held[ranks] == (split == "val"), 0, ranks)
+        return self._values[np.where(ranks > maximum_filter(rivals, 2 * GUARD_PIXELS + 1), ranks, 0)]
 
 
 def hold_out(
     shapes: Sequence[Geometries], values: Sequence[NDArray[np.uint8]], blocks: int = ONE_IN
-) -> dict[str, list[Labelled]]:
-    """For `train` and `val`, each scene's polygons and their values. A polygon that has much of its class is cut up."""
+) -> list[SceneLabels]:
+    """Takes each scene's polygons and their values. A polygon that has much of its class is cut up."""
     scenes = np.repeat(np.arange(len(shapes)), [len(each) for each in shapes])
     every_shape, every_value = np.concatenate(shapes), np.concatenate(values)
     rng, parts = np.random.default_rng(0), []
@@ -28,22 +48,8 @@ def hold_out(
         pieces, owners = _cut(every_shape[sources], blocks)
         parts.append((pieces, sources[owners], rng.permutation(len(pieces)) < round(len(pieces) / ONE_IN)))
     pieces, sources, held = (np.concatenate(each) for each in zip(*parts, strict=True))
-
-    splits: dict[str, list[Labelled]] = {"train": [], "val": []}
-    for scene in range(len(shapes)):
-        train, val = (np.flatnonzero((scenes[sources] == scene) & (held == wanted)) for wanted in (False, True))
-        kept, guards = pieces[train], shapely.buffer(pieces[val], GUARD_PIXELS, quad_segs=2)
-        scored = pieces[val]
-        for near, guard in shapely.STRtree(guards).query(kept, "intersects").T:
-            # The smaller polygon is on top, and keeps its ground.
-            if shapely.area(pieces[train[near]]) < shapely.area(pieces[val[guard]]):
-                scored[guard] -= shapely.buffer(pieces[train[near]], GUARD_PIXELS, quad_segs=2)
-            else:
-                kept[near] -= guards[guard]
-        for split, polygons, index in (("train", kept, train), ("val", scored, val)):
-            left = shapely.area(polygons) > 0
-            splits[split].append((polygons[left], every_value[sources[index]][left]))
-    return splits
+    in_scenes = (scenes[sources] == scene for scene in range(len(shapes)))
+    return [SceneLabels(pieces[own], every_value[sources[own]], held[own]) for own in in_scenes]
 
 
 def _cut(shapes: Geometries, least: int) -> tuple[Geometries, NDArray[np.intp]]:

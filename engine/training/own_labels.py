@@ -5,28 +5,29 @@ import json
 import math
 import unicodedata
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
 import shapely
-from numpy.typing import NDArray
 from PIL import Image
 from rasterio.windows import Window
 
 from engine.errors import Refusal
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import Tile, Tiling, scales, spans
+from engine.inference.tiles import Tile, scales, spans
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard, name_key
+from engine.parallel import ordered_map
 from engine.progress import Progress
 from engine.rasters.area import read_area
-from engine.rasters.features import Burner, Features, Geometries, buffered, frame_of, read_features
+from engine.rasters.features import Burner, Features, Geometries, buffered, clipped, frame_of, read_features
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA
-from engine.training.holdout import hold_out
+from engine.training.holdout import SceneLabels, hold_out
 
 CHIP = 512
 MOST_CHIPS = 400
@@ -48,6 +49,8 @@ class _Scene:
     imagery: Imagery
     features: Features
     pixel_size_m: tuple[float, float]
+    roads: Burner | None
+    """For a road model. Its labels then say only where the roads are known."""
 
 
 def write_dataset(
@@ -60,7 +63,8 @@ def write_dataset(
         for source, options in given.images:
             imagery = stack.enter_context(Imagery(source, options, card.bands))
             size = imagery.pixel_size_m() or (pixel_size_m or card.pixel_size_m[1],) * 2
-            scenes.append(_Scene(imagery, _labels_on(imagery, given, roads), size))
+            features = _labels_on(imagery, given, roads)
+            scenes.append(_Scene(imagery, features, size, _surfaces(features, given.width_m, size) if roads else None))
         scenes = [scene for scene in scenes if len(scene.features.geometries)]
         if not scenes:
             raise Refusal("None of the labels lies on the imagery. Check both, and their coordinate systems.")
@@ -70,22 +74,23 @@ def write_dataset(
         classes = ROAD_CLASSES if roads else _classes(scenes, card)
         if roads and not given.area:
             progress.note(f"With no area, ground within {CORRIDOR_M} m of the lines is taken to have no other road.")
-        burners = _road_burners(scenes, given) if roads else _cover_burners(scenes, classes)
+        labelled = _road_areas(scenes, given.area) if roads else _cover_labels(scenes, classes)
 
         for split in ("train", "val"):
             chips = [
-                (scene, burner, tile)
-                for scene, burner in zip(scenes, burners[split], strict=True)
-                for tile in _tiles(scene, burner, target)
+                (scene, labels, tile)
+                for scene, labels in zip(scenes, labelled, strict=True)
+                for tile in _tiles(scene, labels.polygons(split), target)
             ]
             most = MOST_CHIPS if split == "train" else MOST_CHIPS // 8
             if len(chips) > most:
                 progress.note(f"Using {most} of the {len(chips):,} labelled squares for {split}.")
                 chips = [chips[index] for index in sorted(np.random.default_rng(0).choice(len(chips), most, False))]
-            written = 0
-            for number, chip in enumerate(chips):
-                written += _write_chip(*chip, card, folder / split, f"{number:04}")
-                progress.advance(0)
+            written, write = 0, partial(_write_chip, card, folder, split)
+            with closing(ordered_map(write, enumerate(chips))) as outcomes:
+                for outcome in outcomes:
+                    written += outcome
+                    progress.advance(0)
             if not written:
                 raise Refusal(
                     "The labels cover too little imagery to train on and to score. Draw more, or larger ones."
@@ -133,60 +138,60 @@ def _colour(number: int) -> str:
     return "#" + bytes(round(255 * each) for each in colorsys.hsv_to_rgb((number * 0.382 - 0.4) % 1, 0.7, 0.9)).hex()
 
 
-def _cover_burners(scenes: Sequence[_Scene], classes: Sequence[MapClass]) -> dict[str, list[Burner]]:
+def _cover_labels(scenes: Sequence[_Scene], classes: Sequence[MapClass]) -> list[SceneLabels]:
     value_of = {name_key(each.name): each.value for each in classes}
-    shapes = [scene.features.geometries & frame_of(scene.imagery.grid) for scene in scenes]
+    shapes = [clipped(scene.features.geometries, frame_of(scene.imagery.grid)) for scene in scenes]
     values = [np.array([value_of[name_key(label)] for label in _labels(scene)], np.uint8) for scene in scenes]
-    return {
-        split: [Burner.small_on_top(*part, NODATA) for part in parts]
-        for split, parts in hold_out(shapes, values).items()
-    }
+    return hold_out(shapes, values)
 
 
-def _road_burners(scenes: Sequence[_Scene], given: OwnLabels) -> dict[str, list[Burner]]:
-    surfaces: list[Geometries] = []
-    areas: list[Geometries] = []
-    for scene in scenes:
-        shapes, size = scene.features.geometries, scene.pixel_size_m
-        surfaces.append(shapes if scene.features.dimension == 2 else buffered(shapes, given.width_m / 2, size))
-        if given.area:
-            areas.append(np.array([read_area(given.area, scene.imagery.grid)]))
-        else:
-            areas.append(
-                np.array([shapely.union_all(buffered(shapes, CORRIDOR_M, size)) & frame_of(scene.imagery.grid)])
-            )
-    burners: dict[str, list[Burner]] = {}
-    for split, parts in hold_out(areas, [np.zeros(1, np.uint8)] * len(areas), blocks=20).items():
-        for surface, (blocks, zeros) in zip(surfaces, parts, strict=True):
-            road, block = shapely.STRtree(blocks).query(surface, "intersects")
-            roads = surface[road] & blocks[block]
-            roads = roads[shapely.area(roads) > 0]
-            values = np.append(zeros, np.ones(len(roads), np.uint8))
-            burners.setdefault(split, []).append(Burner(np.append(blocks, roads), values, NODATA))
-    return burners
+def _surfaces(features: Features, width_m: float, pixel_size_m: tuple[float, float]) -> Burner:
+    shapes = features.geometries
+    surfaces = shapes if features.dimension == 2 else buffered(shapes, width_m / 2, pixel_size_m)
+    return Burner(surfaces, np.ones(len(shapes), np.uint8), 0)
 
 
-def _tiles(scene: _Scene, burner: Burner, target: float) -> list[Tile]:
-    if not len(burner.values):
+def _road_areas(scenes: Sequence[_Scene], area: str | None) -> list[SceneLabels]:
+    areas = [
+        read_area(area, scene.imagery.grid)
+        if area
+        else shapely.union_all(buffered(scene.features.geometries, CORRIDOR_M, scene.pixel_size_m))
+        & frame_of(scene.imagery.grid)
+        for scene in scenes
+    ]
+    return hold_out([np.array([each]) for each in areas], [np.zeros(1, np.uint8)] * len(areas), blocks=20)
+
+
+def _tiles(scene: _Scene, polygons: Geometries, target: float) -> list[Tile]:
+    if not len(polygons):
         return []
     grid, (down, across) = scene.imagery.grid, scales(scene.pixel_size_m, (target, target))
     rows = spans(range(grid.height), grid.height, down, core=CHIP)
     columns = spans(range(grid.width), grid.width, across, core=CHIP)
     # Only near the labels: a mosaic may have millions of squares.
-    left, top, right, bottom = shapely.total_bounds(burner.tree.geometries)
+    left, top, right, bottom = shapely.total_bounds(polygons)
     rows = [span for span in rows if span.keep.stop > top and span.keep.start < bottom]
     columns = [span for span in columns if span.keep.stop > left and span.keep.start < right]
-    return [tile for tile in Tiling(rows, columns) if burner.touches(tile.keep)]
+    (tops, bottoms), (lefts, rights) = (
+        np.transpose([(span.keep.start, span.keep.stop) for span in each]) for each in (rows, columns)
+    )
+    squares = shapely.box(lefts, tops[:, None], rights, bottoms[:, None]).ravel()
+    touched = np.unique(shapely.STRtree(squares).query(polygons, "intersects")[1])
+    return [Tile(rows[each // len(columns)], columns[each % len(columns)]) for each in touched]
 
 
-def _write_chip(scene: _Scene, burner: Burner, tile: Tile, card: ModelCard, folder: Path, stem: str) -> bool:
+def _write_chip(card: ModelCard, dataset: Path, split: str, chip: tuple[int, tuple[_Scene, SceneLabels, Tile]]) -> bool:
+    number, (scene, labelled, tile) = chip
+    folder, stem = dataset / split, f"{number:04}"
     rows, columns = tile.rows, tile.columns
     image = read_tile(scene.imagery, tile, np.round(card.mean).astype(np.uint8))
     window = Window(columns.read.start, rows.read.start, len(columns.read), len(rows.read))
     # The margin is context. Its labels belong to the neighbouring chips.
     core = np.zeros((window.height, window.width), bool)
     core[rows.keep_in_read, columns.keep_in_read] = image.valid
-    labels: NDArray[np.uint8] = burner.read(window, (rows.size, columns.size))
+    labels = labelled.read(split, window, (rows.size, columns.size))
+    if scene.roads:
+        labels |= scene.roads.read(window, (rows.size, columns.size))  # no-data has every bit set already
     labels[~np.asarray(Image.fromarray(core).resize(labels.shape[::-1]))] = NODATA
     if (labels == NODATA).all():
         return False

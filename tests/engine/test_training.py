@@ -10,13 +10,15 @@ import rasterio
 import safetensors.torch
 import shapely
 import torch
+from rasterio.windows import Window
 from scenes import Log, read, run, save, save_features
+from scipy.ndimage import distance_transform_edt
 
 from engine.datasets.crops import CropSampler
 from engine.datasets.folder import read_split
 from engine.errors import Cancelled, Refusal
 from engine.models import file as model_file
-from engine.training.holdout import hold_out
+from engine.training.holdout import SceneLabels, hold_out
 from engine.training.new_model import new_model
 from engine.training.plan import Plan
 
@@ -180,15 +182,24 @@ def test_held_out_labels_never_touch_training_labels(seed):
         shapely.box(*corners.T, *(corners + rng.uniform(20, 60, (count, 2))).T),
         np.uint8(np.arange(count) % 2),
     )
-    (train,), (val,) = hold_out([shapes], [values]).values()
-    assert set(train[1]) == set(val[1]) == {0, 1}
-    assert shapely.union_all(train[0]).distance(shapely.union_all(val[0])) > 2.5
+    (labels,) = hold_out([shapes], [values])
+    train, val = (labels.read(split, Window(0, 0, 360, 360), (360, 360)) for split in ("train", "val"))
+    assert set(np.unique(train)) == set(np.unique(val)) == {0, 1, 255}
+    assert distance_transform_edt(train == 255)[val != 255].min() > 3
+
+
+def test_a_small_polygon_keeps_its_ground_inside_a_large_one():
+    shapes, window = np.array([shapely.box(20, 20, 24, 24), shapely.box(0, 0, 50, 50)]), Window(0, 0, 50, 50)
+    for small, large in (("train", "val"), ("val", "train")):
+        labels = SceneLabels(shapes, np.uint8([1, 2]), np.array([small, large]) == "val")
+        assert (labels.read(small, window, (50, 50)) != 255).sum() == 4**2
+        assert (labels.read(large, window, (50, 50)) == 2).sum() == 50**2 - 10**2
 
 
 def test_one_large_polygon_is_not_held_out_whole():
     shapes = np.array([shapely.box(0, 0, 300, 300), *(shapely.box(x, 400, x + 10, 410) for x in range(0, 80, 20))])
-    (train,), (val,) = hold_out([shapes], [np.zeros(5, np.uint8)]).values()
-    assert shapely.area(train[0]).sum() > shapely.area(val[0]).sum() > 0
+    (labels,) = hold_out([shapes], [np.zeros(5, np.uint8)])
+    assert shapely.area(labels.polygons("train")).sum() > shapely.area(labels.polygons("val")).sum() > 0
 
 
 def test_a_model_from_polygons(scene, tmp_path):
