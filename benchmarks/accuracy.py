@@ -17,20 +17,19 @@ DATASETS = {
     "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),
     "roads": ("massachusetts-roads",),
 }
-STEPS, SEEDS = 300, (0, 1)
+STEPS = 350
+WHOLE = {"whole": [], "whole, with another seed": ["--seed", "1"]}
 ABLATIONS = {
-    ("gib-rss", "dubai-landcover"): {
-        "whole": [],
-        "no bottleneck or views": ["bottleneck=false", "node_view=false", "edge_view=false"],
-        "no graph blocks": ["graph_layer=none"],
+    ("gib-rss", "dubai-landcover"): WHOLE | {
+        "no bottleneck or views": ["--set", "bottleneck=false", "node_view=false", "edge_view=false"],
+        "no graph blocks": ["--set", "graph_layer=none"],
     },
-    ("hns-gnn", "massachusetts-roads"): {
-        "whole": [],
-        "SG: no latent stream": ["latent_stream=false"],
-        "border heads not supervised": ["border=0", "consistency=0"],
-        "BU: no border heads or streams": ["levels=0"],
+    ("hns-gnn", "massachusetts-roads"): WHOLE | {
+        "SG: no latent stream": ["--set", "latent_stream=false"],
+        "border heads not supervised": ["--set", "border=0", "consistency=0"],
+        "BU: no border heads or streams": ["--set", "levels=0"],
     },
-}
+}  # fmt: skip
 
 
 def precision(_folder: Path) -> None:
@@ -52,17 +51,14 @@ def ablations(folder: Path) -> None:
         print(f"Not measured: there is no {DATA}.")
         return
     for (architecture, name), variants in ABLATIONS.items():
-        for number, (variant, settings) in enumerate(variants.items()):
-            scores, borders = [], []
-            for seed in SEEDS:
-                out = folder / f"{architecture}-{number}-{seed}"
-                recipe = ["--data", DATA / name, "--steps", STEPS, "--seed", seed, "--augment", 0.5, "--out", out]
-                command("train", "--model", architecture, *recipe, *(f"--set={each}" for each in settings))
-                found = _scored(out / "model.safetensors", name, torch.float32)
-                scores.append(found.pooled.classes["road"].iou if architecture == "hns-gnn" else found.pooled.mean_iou)
-                borders.append(statistics.fmean(each[2] for each in found.boundary_f.values()))
-            shown = (", ".join(f"{each:.3f}" for each in figures) for figures in (scores, borders))
-            print("{}, {}: IoU by seed {}; boundary F at 2 px {}".format(architecture, variant, *shown))
+        for number, (variant, options) in enumerate(variants.items()):
+            out = folder / f"{architecture}-{number}"
+            recipe = ["--data", DATA / name, "--steps", STEPS, "--augment", 0.5, "--out", out]
+            command("train", "--model", architecture, *recipe, *options)
+            found = _scored(out / "model.safetensors", name, torch.float32)
+            iou = found.pooled.classes["road"].iou if architecture == "hns-gnn" else found.pooled.mean_iou
+            outline = statistics.fmean(each[2] for each in found.boundary_f.values())
+            print(f"{architecture}, {variant}: IoU {iou:.3f}, boundary F at 2 px {outline:.3f}")
 
 
 def _scored(model: Path, dataset: str, numbers: torch.dtype) -> Evaluation:

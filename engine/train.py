@@ -70,6 +70,8 @@ def make_parser() -> cli.Parser:
     add("--learning-rate", type=cli.positive, metavar="RATE", help=f"({Plan.learning_rate})")
     add("--encoder-rate", type=cli.positive, metavar="SHARE", help=f"of the learning rate ({Plan.encoder_rate})")
     add("--augment", type=float, metavar="STRENGTH", help=f"of colour changes, from 0 to 1 ({Plan.augment:g})")
+    add("--grey", type=float, metavar="SHARE", help=f"of crops shown in grey, times --augment ({Plan.grey})")
+    add("--zoom", type=cli.positive, metavar="FACTOR", help=f"the most that crops are scaled by ({Plan.zoom:g})")
     add("--set", nargs="+", action="extend", metavar="NAME=VALUE", help="settings of the network and its loss")
     add("--image", nargs="+", action="extend", metavar="X.tif", help="rasters, in place of --data")
     add("--labels", metavar="X.gpkg", help="class polygons, or road lines, on those rasters")
@@ -112,6 +114,8 @@ def make_plan(given: argparse.Namespace) -> Plan:
         raise Refusal("Give one of --shares for each of --data.")
     if plan.crop % 32 or plan.crop < 64 or plan.seed < 0 or not 0 <= plan.augment <= 1:
         raise Refusal("--crop is a multiple of 32 from 64 up, --seed is 0 or more, and --augment is from 0 to 1.")
+    if not (1 <= plan.zoom <= 4 and 0 <= plan.grey <= 1):
+        raise Refusal("--zoom is from 1, which keeps the pixel size, to 4, and --grey is from 0 to 1.")
     return with_settings(plan, given.set or [])
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
-def vary(pixels: Tensor, strength: float) -> Tensor:
+def vary(pixels: Tensor, strength: float, grey_share: float) -> Tensor:
     """Vary each of [crops, bands, height, width], from 0 to 1, in its own way."""
     if strength == 0:
         return pixels
@@ -25,7 +25,7 @@ def vary(pixels: Tensor, strength: float) -> Tensor:
 
     identity = torch.eye(bands, device=pixels.device)
     grey = torch.full_like(identity, 1 / bands)
-    saturation = (signed(0.6).exp() * ~sometimes(0.06))[:, 0]
+    saturation = (signed(0.6).exp() * ~sometimes(grey_share))[:, 0]
     hue = signed(0.25, 1, bands, bands)[:, 0]
     mixing = grey + saturation * (identity + hue - hue.mean(2, keepdim=True) - grey)
     mixing = mixing * (signed(0.35) + signed(0.08, bands, 1, 1)).exp()[..., 0]

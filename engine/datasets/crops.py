@@ -85,6 +85,7 @@ class CropSampler:
         size: int,
         seed: int,
         plain: bool = False,
+        zoom: float = 1.0,
     ) -> None:
         """`favour` says how many times more often to aim at a DATASET/CLASS, or at the images DATASET/PATTERN."""
         classes = {name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes}
@@ -96,7 +97,7 @@ class CropSampler:
                 )
         self.sources = [_Source(split, card, favour) for split in splits]
         self.shares, self.card, self.size, self.plain = np.array(shares), card, size, plain
-        self.rng = np.random.default_rng(seed)
+        self.zoom, self.rng = zoom, np.random.default_rng(seed)
         self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
         self.cache_room = CACHE_BYTES
 
@@ -137,7 +138,7 @@ class CropSampler:
         if self.rng.random() > 0.35:
             if self.rng.random() < 0.4:
                 scale = finest * (coarsest / finest) ** self.rng.random() / native
-            scale *= 1.3 ** self.rng.uniform(-1, 1)
+            scale *= self.zoom ** self.rng.uniform(-1, 1)
             angle = self.rng.uniform(0, 2 * math.pi)
         cos, sin = math.cos(angle), math.sin(angle)
         return (np.array([[cos, -sin], [sin, cos]]) * [1, self.rng.choice([-1, 1])] * scale).round(9)

@@ -54,6 +54,10 @@ class Plan:
     """Leave batch norms' statistics as the starting model has them. A few crops would skew them."""
     weight_decay: float = 0.05
     augment: float = 1.0
+    grey: float = 0.06
+    """The share of crops that lose their colour, at full `augment`."""
+    zoom: float = 1.3
+    """The most that a crop is enlarged or reduced by, beyond the model's pixel sizes."""
     loss: LossWeights = field(default_factory=LossWeights)
     seed: int = 0
     device: str = "auto"

@@ -60,7 +60,9 @@ class Run:
         torch.manual_seed(plan.seed)
         model = resumed or new_model(plan, parent, training)
         self.shares = plan.shares or [1.0] * len(training)
-        self.crops = CropSampler(training, self.shares, plan.favour, model.card, plan.crop, plan.seed, plan.plain_crops)
+        self.crops = CropSampler(
+            training, self.shares, plan.favour, model.card, plan.crop, plan.seed, plan.plain_crops, plan.zoom
+        )
         if parent and not resumed and parent.card.task == model.card.task == "landcover":
             inherit_classes(model, parent, self.crops)
         self.trainer = Trainer(model, plan, team)

@@ -69,7 +69,7 @@ class Trainer:
     def step(self, batch: Batch, done: float) -> dict[str, float]:
         """Learn from one batch, `done` of the way through the run. Returns the loss by term."""
         batch = batch.to(self.device.place)
-        image = batch.as_input(vary(batch.pixels, self.plan.augment), self.card)
+        image = batch.as_input(vary(batch.pixels, self.plan.augment, self.plan.grey), self.card)
         with self.device.autocast():
             output = self.shared(image.contiguous(memory_format=torch.channels_last))
         terms = (road_terms if self.card.task == "roads" else landcover_terms)(output, batch.allowed, self.plan.loss)
