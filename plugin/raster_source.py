@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from qgis.core import (
@@ -61,7 +62,7 @@ class RasterSource:
 
     def file(self, feedback: QgsProcessingFeedback) -> str:
         """All of a finished map."""
-        return self.path or self.export(None, 1.0, feedback)
+        return self.path or self._export(None, 1.0, feedback)
 
     def map_options(self, prefix: str = "") -> list[str]:
         """The user's coordinate system and no-data, for the commands that read finished maps."""
@@ -75,7 +76,17 @@ class RasterSource:
         places = [part.boundingBox() for part in clusters.asGeometryCollection()]
         return [place for place in places if place.intersects(self.extent)]
 
-    def export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
+    @contextmanager
+    def exported(
+        self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback
+    ) -> Iterator[str]:
+        path = self._export(area, pixel_size_m, feedback)
+        try:
+            yield path
+        finally:
+            os.remove(path)
+
+    def _export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
         """Write the layer, or its part around `area`, to a temporary GeoTIFF."""
         provider = QgsProviderRegistry.instance().createProvider(*self._address)
         area = self.extent if area is None else area.intersect(self.extent)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -150,14 +149,10 @@ class Mapping(Algorithm):
                         tr("An output is also the input. Choose another name for it.")
                     ) from None
         card, steps = models.read_card(model), QgsProcessingMultiStepFeedback(2, feedback)
-        exported = self.source.export(
-            None if area is None else area.boundingBox(), card.finest_pixel_m if card else 1, steps
-        )
-        steps.setCurrentStep(1)
-        try:
+        box = None if area is None else area.boundingBox()
+        with self.source.exported(box, card.finest_pixel_m if card else 1, steps) as exported:
+            steps.setCurrentStep(1)
             client.run("predict", [self.NAME, exported, *arguments], steps)
-        finally:
-            os.remove(exported)
 
 
 def size_options(

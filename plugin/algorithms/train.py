@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -134,17 +135,19 @@ class Train(Algorithm):
     def _train(
         self, arguments: list[str], context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
     ) -> None:
-        images = []
-        for source in self.sources:
-            paths = [source.path]
-            if export or not source.path:
-                features = features_in(self.labels if self.area is None else self.area, source.crs, context)
-                paths = [source.export(box, 0.5, feedback) for box in source.places_of(features)]
-            for path in paths:
-                images += [f"--image={path}", *source.options()]  # each image's options follow it
-        if not images:
-            raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
-        client.run("train", [*arguments, *images], feedback, grace=SAVING_SECONDS)
+        with ExitStack() as exports:
+            images = []
+            for source in self.sources:
+                paths = [source.path]
+                if export or not source.path:
+                    features = features_in(self.labels if self.area is None else self.area, source.crs, context)
+                    boxes = source.places_of(features)
+                    paths = [exports.enter_context(source.exported(box, 0.5, feedback)) for box in boxes]
+                for path in paths:
+                    images += [f"--image={path}", *source.options()]  # each image's options follow it
+            if not images:
+                raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
+            client.run("train", [*arguments, *images], feedback, grace=SAVING_SECONDS)
 
 
 def _refresh_lists() -> None:
