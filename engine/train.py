@@ -29,6 +29,14 @@ FINE_TUNING: dict[str, Any] = {
     "keep_statistics": True,
 }
 """The defaults for a user's own labels, which are few."""
+FIXED_IN_A_RUN = {
+    "architecture": "--model",
+    "data": "--data",
+    "start": "--from",
+    "pixel_size_m": "--pixel-size",
+    "extra_bands": "--extra-bands",
+    "settings": "The network's --set",
+}
 
 
 class ForImage(argparse.Action):
@@ -91,16 +99,20 @@ def make_plan(given: argparse.Namespace) -> Plan:
         chosen["data"] = [str(Path(folder).resolve()) for folder in given.data]
     if given.minutes and not given.steps:
         chosen |= {"steps": None, "epochs": None}
-    chosen = PRESETS.get(given.preset, {}) | chosen
+    if given.preset:
+        if given.architecture not in (None, PRESETS[given.preset]["architecture"]):
+            raise Refusal(
+                f"The {given.preset} preset trains {PRESETS[given.preset]['architecture']}. Leave out --model."
+            )
+        if given.favour or given.zoom:
+            raise Refusal("A preset takes plain crops from everywhere. Leave out --favour and --zoom.")
+        chosen = PRESETS[given.preset] | chosen
     if given.favour:
         chosen["favour"] = dict(given.favour)
     if given.resume:
         if not (given.out / PLAN_FILE).exists():
             raise Refusal(f"There is no run to resume in {given.out}. Leave out --resume to start one.")
-        stored = Plan.load(given.out)
-        if given.architecture not in (None, stored.architecture):
-            raise Refusal(f"The run in {given.out} trains {stored.architecture}. Leave out --model.")
-        plan = replace(stored, **chosen)
+        plan = replace(Plan.load(given.out), **chosen)
     elif any((given.out / name).exists() for name in (MODEL_FILE, CHECKPOINT_FILE)):
         raise Refusal(f"{given.out} already holds a run. Choose another folder, or add --resume to go on with it.")
     elif "architecture" in chosen and given.data and not given.image:
@@ -116,7 +128,18 @@ def make_plan(given: argparse.Namespace) -> Plan:
         raise Refusal("--crop is a multiple of 32 from 64 up, --seed is 0 or more, and --augment is from 0 to 1.")
     if not (1 <= plan.zoom <= 4 and 0 <= plan.grey <= 1):
         raise Refusal("--zoom is from 1, which keeps the pixel size, to 4, and --grey is from 0 to 1.")
-    return with_settings(plan, given.set or [])
+    plan = with_settings(plan, given.set or [])
+    if given.resume:
+        check_same_model(plan, Plan.load(given.out), given.out)
+    return plan
+
+
+def check_same_model(plan: Plan, stored: Plan, out: Path) -> None:
+    """A run's folders may have moved since it began, so only their names count."""
+    now, before = plan.recipe(), stored.recipe()
+    for name, option in FIXED_IN_A_RUN.items():
+        if now[name] != before[name]:
+            raise Refusal(f"{option} cannot change within a run. Start a new one, with --from {out / MODEL_FILE}.")
 
 
 def with_settings(plan: Plan, assignments: Sequence[str]) -> Plan:
@@ -161,6 +184,8 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
             raise Refusal("Training from --image takes one process. Run it without torchrun.")
         write_own_dataset(given, plan, progress)
+    elif given.resume and (given.image or given.labels):
+        progress.note("The run goes on with the images and labels that it began with. For others, start a new one.")
 
     from engine.training.run import Run
 

@@ -53,9 +53,11 @@ class Imagery:
         options: ReadOptions | None = None,
         wanted: Sequence[str] = COLOURS,
         levels: Levels | None = None,
+        *,
+        one_handle: bool = False,
     ) -> None:
         self.options = options or ReadOptions()
-        self._shared = SharedRaster(source)
+        self._shared = SharedRaster(source, one_handle=one_handle)
         self.dataset = dataset = self._shared.dataset
         try:
             self.grid = Grid.of(dataset, self.options.crs)

@@ -51,19 +51,20 @@ def open_raster(source: str | os.PathLike[str]) -> DatasetReader:
 class SharedRaster:
     """A raster that several threads read. GDAL lets one at a time use a handle.
 
-    A tiled GeoTIFF has a handle for each thread, and so is decoded on all cores. Other rasters have one, whose
+    A tiled GeoTIFF has a handle for each thread, so they decode it at once. Other rasters have one, whose
     cached strips serve tiles side by side. GDAL's own threaded decoder is not used, as it has failed on valid files.
     """
 
-    def __init__(self, source: str | os.PathLike[str]) -> None:
+    def __init__(self, source: str | os.PathLike[str], *, one_handle: bool = False) -> None:
         self.dataset = open_raster(source)
         self._name, self._opener = self.dataset.name, threading.get_ident()
-        self._tiled = self.dataset.driver == "GTiff" and self.dataset.block_shapes[0][1] < self.dataset.width
+        tiled = self.dataset.driver == "GTiff" and self.dataset.block_shapes[0][1] < self.dataset.width
+        self._by_thread = tiled and not one_handle
         self._handles = {self._opener: (self.dataset, threading.Lock())}
 
     @contextmanager
     def borrow(self) -> Iterator[DatasetReader]:
-        owner = threading.get_ident() if self._tiled else self._opener
+        owner = threading.get_ident() if self._by_thread else self._opener
         if owner not in self._handles:
             self._handles[owner] = open_raster(self._name), threading.Lock()
         dataset, lock = self._handles[owner]

@@ -18,13 +18,12 @@ GUARD_PIXELS = 3
 
 
 class SceneLabels:
-    """One scene's polygons, each in `train` or `val`. Where they overlap or meet, the smaller keeps its ground."""
+    """One scene's polygons, each in `train` or `val`. Where they overlap or meet, the later keeps its ground."""
 
     def __init__(self, polygons: Geometries, values: NDArray[np.uint8], held: NDArray[np.bool_]) -> None:
-        order = np.argsort(-shapely.area(polygons), kind="stable")
-        self._polygons = polygons[order]
-        self._ranks = Burner(self._polygons, np.arange(1, len(order) + 1, dtype=np.int32), 0)
-        self._values, self._held = np.append(np.uint8(NODATA), values[order]), np.append(False, held[order])
+        self._polygons = polygons
+        self._ranks = Burner(polygons, np.arange(1, len(polygons) + 1, dtype=np.int32), 0)
+        self._values, self._held = np.append(np.uint8(NODATA), values), np.append(False, held)
 
     def polygons(self, split: str) -> Geometries:
         return self._polygons[self._held[1:] == (split == "val")]
@@ -48,7 +47,9 @@ def hold_out(
         pieces, owners = _cut(every_shape[sources], blocks)
         parts.append((pieces, sources[owners], rng.permutation(len(pieces)) < round(len(pieces) / ONE_IN)))
     pieces, sources, held = (np.concatenate(each) for each in zip(*parts, strict=True))
-    in_scenes = (scenes[sources] == scene for scene in range(len(shapes)))
+    # By the polygon as it was drawn: a small piece of a field must not cover a house.
+    order = np.argsort(-shapely.area(every_shape)[sources], kind="stable")
+    in_scenes = (order[scenes[sources[order]] == scene] for scene in range(len(shapes)))
     return [SceneLabels(pieces[own], every_value[sources[own]], held[own]) for own in in_scenes]
 
 

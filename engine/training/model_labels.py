@@ -25,6 +25,8 @@ def write_relabelled(teacher: Segmenter, classes: Sequence[str], data: Path, out
     taught = _taught(teacher, classes, scheme)
     if out.exists() or out.resolve().is_relative_to(data.resolve()):
         raise Refusal(f"{out} exists, or is inside the dataset. Name a new folder beside it.")
+    if virtual := next(data.glob("*/*/*.[vV][rR][tT]"), None):
+        raise Refusal(f"A copy of {virtual} would lose the files that it points to. Save it as a GeoTIFF.")
     samples = read_split(data, "train", teacher.card.bands).samples
     table, added = narrowing(scheme, list(taught.values()))
     fields = json.loads((data / "classes.json").read_bytes())

@@ -61,7 +61,8 @@ def write_dataset(
     with ExitStack() as stack:
         scenes = []
         for source, options in given.images:
-            imagery = stack.enter_context(Imagery(source, options, card.bands))
+            # All stay open, and a process may have as few as 256 files.
+            imagery = stack.enter_context(Imagery(source, options, card.bands, one_handle=True))
             size = imagery.pixel_size_m() or (pixel_size_m or card.pixel_size_m[1],) * 2
             features = _labels_on(imagery, given, roads)
             scenes.append(_Scene(imagery, features, size, _surfaces(features, given.width_m, size) if roads else None))

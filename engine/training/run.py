@@ -15,6 +15,7 @@ from engine.errors import Cancelled, Refusal
 from engine.inference.segmenter import Segmenter
 from engine.metrics.validation import validate
 from engine.models import file as model_file
+from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.progress import Progress
 from engine.training.new_model import bands_of, new_model, parent_of
@@ -67,6 +68,8 @@ class Run:
             inherit_classes(model, parent, self.crops)
         self.trainer = Trainer(model, plan, team)
         self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
+        if resumed:
+            self._take_up(Plan.load(out))
         # Neither a resumed run nor another process may draw the same crops.
         self.crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, team.rank])
         torch.manual_seed(int(self.crops.rng.integers(1 << 62)))
@@ -77,12 +80,21 @@ class Run:
         processes = f", in {team.size} processes" * (team.size > 1)
         self.progress.note(f"Training {plan.architecture.upper()} on {team.device}{processes}.")
 
+    def _take_up(self, stored: Plan) -> None:
+        plan, best = self.plan, self.out / MODEL_FILE
+        if self.position.done >= 1 and (plan.steps, plan.minutes) != (stored.steps, stored.minutes):
+            raise Refusal(f"The run in {self.out} has finished. To train on, start a new one with --from {best}.")
+        if plan.shares != stored.shares and best.exists():
+            self.position.best = self._score(model_file.load(best))[1]
+
     def train(self, started: float) -> None:
         """`started` is the `time.monotonic()` from which the plan's minutes count."""
         try:
             self._loop(started)
         except (Cancelled, KeyboardInterrupt):
             # A long scoring would be cut off, and the checkpoint is the more precious.
+            if self.losses:
+                self.position.done = min(self.position.done, 1 - 1e-6)  # so that a resumed run scores its end
             if self.team.leads:
                 self._checkpoint()
                 if self.losses and (self.validation_seconds < SAVING_SECONDS or self.position.best < 0):
@@ -145,10 +157,13 @@ class Run:
             self.position.val_stride = max(1, math.ceil(seconds / allowed))
         self.validation_seconds = seconds / self.position.val_stride
 
+    def _score(self, model: Model) -> tuple[ModelCard, float]:
+        splits = [replace(split, samples=split.samples[:: self.position.val_stride]) for split in self.validation]
+        return validate(model, splits, self.shares, self.trainer.device)
+
     def _keep_if_best(self) -> None:
         trainer, position = self.trainer, self.position
-        splits = [replace(split, samples=split.samples[:: position.val_stride]) for split in self.validation]
-        card, score = validate(Model(trainer.card, trainer.average), splits, self.shares, trainer.device)
+        card, score = self._score(Model(trainer.card, trainer.average))
         if score > position.best:
             position.best = score
             card = replace(card, training=self.plan.recipe() | {"steps_taken": trainer.steps})

@@ -11,10 +11,13 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.transform import from_origin
 
+from engine.errors import Cancelled
 from engine.progress import Progress
 
 CRS, WEST, NORTH = "EPSG:32631", 500_000, 5_000_000
 TRANSFORM = from_origin(WEST, NORTH, 1, 1)
+QUICK = ("--crop", 64, "--batch", 4, "--device", "cpu")
+CLASSES = [{"value": 0, "name": "field", "colour": "#00ff00"}, {"value": 255, "name": "Road", "colour": "#888888"}]
 
 
 class Log(Progress):
@@ -31,6 +34,12 @@ class Log(Progress):
     def json(self):
         (only,) = self.notes
         return json.loads(only)
+
+
+class CancelAtHalf(Log):
+    def advance(self, done, detail=""):
+        if done >= 0.5:
+            raise Cancelled
 
 
 def run(command, *arguments, log=None):
@@ -80,3 +89,18 @@ def save_features(path, shapes, crs=CRS, layer=None, **columns):
 def read_layer(path, layer):
     meta, _, shapes, columns = pyogrio.raw.read(path, layer)
     return None if shapes is None else shapely.from_wkb(shapes), dict(zip(meta["fields"], columns, strict=True))
+
+
+def make_dataset(folder, classes=CLASSES, shape=(96, 80), bands=3):
+    """Bright stripes are the second class."""
+    rng = np.random.default_rng(0)
+    for split, count in (("train", 3), ("val", 1)):
+        for number in range(count):
+            stripes = np.broadcast_to((np.arange(shape[1]) + 9 * number) % 32 < 10, shape)
+            image = (rng.integers(40, 70, (bands, *shape)) + 120 * stripes).astype("uint8")
+            save(folder / split / "images" / f"{number}.tif", image)
+            labels = np.where(stripes, classes[1]["value"], classes[0]["value"]).astype("uint8")
+            save(folder / split / "labels" / f"{number}.png", labels, driver="PNG")
+    (folder / "train/images/Thumbs.db").write_text("not an image")
+    (folder / "classes.json").write_text(json.dumps({"classes": classes}), encoding="utf-8-sig")
+    return folder

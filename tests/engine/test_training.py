@@ -11,7 +11,7 @@ import safetensors.torch
 import shapely
 import torch
 from rasterio.windows import Window
-from scenes import Log, read, run, save, save_features
+from scenes import QUICK, CancelAtHalf, make_dataset, read, run, save, save_features
 from scipy.ndimage import distance_transform_edt
 
 from engine.datasets.crops import CropSampler
@@ -21,24 +21,6 @@ from engine.models import file as model_file
 from engine.training.holdout import SceneLabels, hold_out
 from engine.training.new_model import new_model
 from engine.training.plan import Plan
-
-QUICK = ("--crop", 64, "--batch", 4, "--device", "cpu")
-CLASSES = [{"value": 0, "name": "field", "colour": "#00ff00"}, {"value": 255, "name": "Road", "colour": "#888888"}]
-
-
-def make_dataset(folder, classes=CLASSES, shape=(96, 80), bands=3):
-    """Bright stripes are the second class."""
-    rng = np.random.default_rng(0)
-    for split, count in (("train", 3), ("val", 1)):
-        for number in range(count):
-            stripes = np.broadcast_to((np.arange(shape[1]) + 9 * number) % 32 < 10, shape)
-            image = (rng.integers(40, 70, (bands, *shape)) + 120 * stripes).astype("uint8")
-            save(folder / split / "images" / f"{number}.tif", image)
-            labels = np.where(stripes, classes[1]["value"], classes[0]["value"]).astype("uint8")
-            save(folder / split / "labels" / f"{number}.png", labels, driver="PNG")
-    (folder / "train/images/Thumbs.db").write_text("not an image")
-    (folder / "classes.json").write_text(json.dumps({"classes": classes}), encoding="utf-8-sig")
-    return folder
 
 
 @pytest.fixture
@@ -63,11 +45,6 @@ def test_training_learns_and_keeps_the_best(architecture, data, tmp_path):
 
 
 def test_a_seed_repeats_and_a_cancelled_run_resumes(data, tmp_path):
-    class CancelAtHalf(Log):
-        def advance(self, done, detail=""):
-            if done >= 0.5:
-                raise Cancelled
-
     arguments = ("train", "--model", "hns-gnn", "--data", data, "--from", "shipped", "--steps", 4, *QUICK)
     for name in "ab":
         with pytest.raises(Cancelled):
@@ -189,11 +166,19 @@ def test_held_out_labels_never_touch_training_labels(seed):
 
 
 def test_a_small_polygon_keeps_its_ground_inside_a_large_one():
-    shapes, window = np.array([shapely.box(20, 20, 24, 24), shapely.box(0, 0, 50, 50)]), Window(0, 0, 50, 50)
+    shapes, window = np.array([shapely.box(0, 0, 50, 50), shapely.box(20, 20, 24, 24)]), Window(0, 0, 50, 50)
     for small, large in (("train", "val"), ("val", "train")):
-        labels = SceneLabels(shapes, np.uint8([1, 2]), np.array([small, large]) == "val")
+        labels = SceneLabels(shapes, np.uint8([2, 1]), np.array([large, small]) == "val")
         assert (labels.read(small, window, (50, 50)) != 255).sum() == 4**2
         assert (labels.read(large, window, (50, 50)) == 2).sum() == 50**2 - 10**2
+
+
+def test_a_piece_of_a_large_polygon_does_not_cover_a_small_one():
+    corners = np.arange(6) * 172
+    shapes = np.append(shapely.box(corners, corners, corners + 130, corners + 130), shapely.box(0, 0, 1000, 1000))
+    (labels,) = hold_out([shapes], [np.uint8([1] * 6 + [2])])
+    both = np.minimum(*(labels.read(split, Window(0, 0, 1000, 1000), (1000, 1000)) for split in ("train", "val")))
+    assert (both == 1).sum() == 6 * 130**2
 
 
 def test_one_large_polygon_is_not_held_out_whole():
