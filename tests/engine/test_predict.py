@@ -160,7 +160,7 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "data", "least"), [("roads", "massachusetts-roads", 0.53), ("landcover", "dubai-landcover", 0.55)]
+    ("task", "data", "least"), [("roads", "massachusetts-roads", 0.635), ("landcover", "dubai-landcover", 0.73)]
 )
 def test_shipped_weights_on_real_imagery(task, data, least, shared_data):
     scores = run("evaluate", "--model", task, "--data", shared_data / data, "--json").json
@@ -169,4 +169,5 @@ def test_shipped_weights_on_real_imagery(task, data, least, shared_data):
     assert found >= least
     assert scores["mean_iou"] == pytest.approx(stored["mean_iou"], abs=0.004)
     if task == "roads":
-        assert scores["networks"]["cleaned"]["apls"] >= scores["networks"]["skeleton"]["apls"] + 0.04  # the aim is 0.05
+        cleaned, skeleton = (scores["networks"][kind]["apls"] for kind in ("cleaned", "skeleton"))
+        assert cleaned >= max(0.70, skeleton + 0.03)  # the aim is a gain of 0.05
