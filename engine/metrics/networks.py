@@ -29,6 +29,7 @@ class NetworkScores:
 
 
 def score_network(truth: Lines, found: Lines) -> NetworkScores:
+    truth, found = (each[shapely.length(each) > 0] for each in (truth, found))  # a tiny loop simplifies to a point
     lengths = [float(shapely.length(each).sum()) for each in (truth, found)]
     if not all(lengths):
         return NetworkScores(0.0, 0.0, 0.0, *lengths)

@@ -9,6 +9,7 @@ from sklearn import metrics
 from engine.errors import Refusal
 from engine.metrics.boundaries import boundary_counts, boundary_f
 from engine.metrics.counts import score, tally
+from engine.metrics.networks import score_network
 
 HOSTILE = '<b>=pond & "marsh"'
 
@@ -123,3 +124,8 @@ def test_side_roads_that_were_snapped_onto_a_line_are_joined(tmp_path):
     reference = save_features(tmp_path / "t.gpkg", [shapely.LineString(each) for each in [*lines, far]], "EPSG:4326")
     result = save(tmp_path / "roads.tif", draw_roads(lines, (200, 200)))
     assert run("assess", result, reference, "--json").json["network"]["apls"] > 0.95
+
+
+def test_a_line_of_no_length_changes_no_network_score():
+    lines = shapely.linestrings([[(0, 0), (100, 0)], [(100, 0), (100, 80)], [(50, 50), (50, 50)]])
+    assert score_network(lines, lines) == score_network(lines[:2], lines[:2])
