@@ -78,6 +78,7 @@ def make_parser() -> cli.Parser:
     add("--learning-rate", type=cli.positive, metavar="RATE", help=f"({Plan.learning_rate})")
     add("--encoder-rate", type=cli.positive, metavar="SHARE", help=f"of the learning rate ({Plan.encoder_rate})")
     add("--augment", type=float, metavar="STRENGTH", help=f"of colour changes, from 0 to 1 ({Plan.augment:g})")
+    add("--keep-statistics", action="store_true", default=None, help="leave batch norms as --from has them")
     add("--grey", type=float, metavar="SHARE", help=f"of crops shown in grey, times --augment ({Plan.grey})")
     add("--zoom", type=cli.positive, metavar="FACTOR", help=f"the most that crops are scaled by ({Plan.zoom:g})")
     add("--set", nargs="+", action="extend", metavar="NAME=VALUE", help="settings of the network and its loss")

@@ -10,8 +10,9 @@ from engine.models.card import ROAD_CLASSES, TASKS, MapClass, ModelCard, name_ke
 from engine.models.file import Model
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
 from engine.rasters.bands import COLOURS
-from engine.training.plan import Plan
+from engine.training.plan import CHECKPOINT_FILE, Plan
 from engine.training.start import start_from_imagenet, start_from_model
+from engine.training.trainer import last_model
 
 IMAGENET_MEAN, IMAGENET_STD = (124.0, 116.0, 104.0), (58.4, 57.1, 57.4)
 
@@ -19,6 +20,8 @@ IMAGENET_MEAN, IMAGENET_STD = (124.0, 116.0, 104.0), (58.4, 57.1, 57.4)
 def parent_of(plan: Plan) -> Model | None:
     if plan.start in ("imagenet", "scratch"):
         return None
+    if Path(plan.start).name == CHECKPOINT_FILE and Path(plan.start).is_file():
+        return last_model(Path(plan.start))
     shipped = model_file.shipped_path(TASKS[plan.architecture])
     return model_file.load(shipped if plan.start == "shipped" else Path(plan.start))
 

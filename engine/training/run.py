@@ -23,7 +23,7 @@ from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
 from engine.training.team import Team
-from engine.training.trainer import Trainer, stored_card
+from engine.training.trainer import Trainer, last_model
 
 CHECKPOINT_SECONDS = 60
 SAVING_SECONDS = 5
@@ -31,6 +31,8 @@ VALIDATIONS = (0.1, 0.25, 0.5, 0.7, 0.85)
 """The points of a run at which it is scored, besides its end."""
 VALIDATION_SHARE = 0.12
 """The most of a timed run that one scoring may take, and that all but the last may take together."""
+STEPS_TO_BLEND = 1000
+"""A run this long also tries the mean of its last weights and its best. In a shorter one they differ too little."""
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Run:
     def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
         self.team = team = Team(plan.device)
         self.out, self.progress, checkpoint = out, progress if team.leads else Progress(), out / CHECKPOINT_FILE
-        resumed = model_file.build(stored_card(checkpoint)) if resume and checkpoint.exists() else None
+        resumed = last_model(checkpoint) if resume and checkpoint.exists() else None
         parent = resumed or parent_of(plan)
         training, self.validation = (
             [read_split(Path(folder), part, bands_of(plan, parent)) for folder in plan.data]
@@ -123,7 +125,9 @@ class Run:
                 self.plan.steps or scoring + self.validation_seconds <= VALIDATION_SHARE * budget * position.done
             )
             if position.done >= 1 or (due and affordable):
-                self._keep_if_best()
+                kept = self._keep_if_best()
+                if position.done >= 1 and not kept and self.trainer.steps >= STEPS_TO_BLEND:
+                    self._try_blend()
                 self.validation_seconds = time.monotonic() - now
                 scoring += self.validation_seconds
             position.seconds = time.monotonic() - started
@@ -161,20 +165,33 @@ class Run:
         splits = [replace(split, samples=split.samples[:: self.position.val_stride]) for split in self.validation]
         return validate(model, splits, self.shares, self.trainer.device)
 
-    def _keep_if_best(self) -> None:
-        trainer, position = self.trainer, self.position
-        card, score = self._score(Model(trainer.card, trainer.average))
-        if score > position.best:
-            position.best = score
-            card = replace(card, training=self.plan.recipe() | {"steps_taken": trainer.steps})
-            model_file.save(Model(card, trainer.average), self.out / MODEL_FILE)
-            self._checkpoint()
+    def _keep_if_best(self) -> bool:
+        trainer, position, before = self.trainer, self.position, self.position.best
+        card, score = self._offer(Model(trainer.card, trainer.average))
         losses = {name: sum(each[name] for each in self.losses) / len(self.losses) for name in self.losses[0]}
         self.losses = []
         with (self.out / LOG_FILE).open("a", encoding="utf-8") as log:
             print(json.dumps({"step": trainer.steps, "score": score, "loss": losses, "val": card.scores}), file=log)
         part = f"one in {position.val_stride} images of val" if position.val_stride > 1 else "val"
         self.progress.note(f"Step {trainer.steps}: IoU {score:.3f} on {part} (best {position.best:.3f}).")
+        return score > before
+
+    def _try_blend(self) -> None:
+        blend, last = model_file.load(self.out / MODEL_FILE), self.trainer.average.state_dict()
+        best = blend.network.state_dict()
+        blend.network.load_state_dict({name: (best[name] + last[name].cpu()) / 2 for name in best})
+        score = self._offer(blend)[1]
+        self.progress.note(f"The mean of the last and the best weights: IoU {score:.3f}.")
+
+    def _offer(self, model: Model) -> tuple[ModelCard, float]:
+        """Score a model, and save it if it is the best so far."""
+        card, score = self._score(model)
+        if score > self.position.best:
+            self.position.best = score
+            card = replace(card, training=self.plan.recipe() | {"steps_taken": self.trainer.steps})
+            model_file.save(Model(card, model.network), self.out / MODEL_FILE)
+            self._checkpoint()
+        return card, score
 
     def _checkpoint(self) -> None:
         self.trainer.save_state(self.out / CHECKPOINT_FILE, asdict(self.position))

@@ -15,7 +15,7 @@ from engine.datasets.crops import Batch
 from engine.errors import Refusal
 from engine.files import staged
 from engine.models.card import ModelCard
-from engine.models.file import Model
+from engine.models.file import Model, build
 from engine.training.losses import landcover_terms, road_terms
 from engine.training.plan import Plan
 from engine.training.team import Team
@@ -31,12 +31,16 @@ def rate_factor(schedule: str, done: float) -> float:
     return max(0.01, min(done / WARM_UP, fall))
 
 
-def stored_card(checkpoint: Path) -> ModelCard:
+def last_model(checkpoint: Path) -> Model:
+    """A run's averaged weights as it stopped, which need not be its best."""
     try:
         with safetensors.safe_open(checkpoint, "pt") as stored:
-            return ModelCard.from_fields(json.loads(stored.metadata()["card"]))
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            model = build(ModelCard.from_fields(json.loads(stored.metadata()["card"])))
+            names = model.network.state_dict()
+            model.network.eval().load_state_dict({name: stored.get_tensor(f"average/{name}") for name in names})
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise Refusal(f"{checkpoint} is damaged. Start a new run, with --from the model beside it.") from error
+    return model
 
 
 class Trainer:

@@ -5,6 +5,7 @@ import sys
 import time
 
 import pytest
+from safetensors.torch import load_file
 from scenes import QUICK, CancelAtHalf, make_dataset, run
 
 from engine.errors import Cancelled, Refusal
@@ -68,3 +69,24 @@ def test_a_stop_during_the_last_scoring_does_not_lose_the_end(arguments, tmp_pat
 def test_a_preset_refuses_what_it_cannot_use(option, tmp_path):
     with pytest.raises(Refusal, match=f"Leave out .*{option[0]}"):
         run("train", "--preset", "loveda", "--data", tmp_path, "--out", tmp_path / "run", *option)
+
+
+def test_a_new_run_can_start_from_anothers_last_weights(arguments, tmp_path):
+    run(*arguments)
+    checkpoint = tmp_path / "run/checkpoint.safetensors"
+    run(*arguments, "--from", checkpoint, "--out", tmp_path / "next", "--keep-statistics")
+    name = "encoder.stem.bn.running_mean"
+    assert load_file(tmp_path / "next/model.safetensors")[name].equal(load_file(checkpoint)[f"average/{name}"])
+
+
+def test_the_mean_of_the_last_and_the_best_weights_is_kept_if_it_is_better(arguments, tmp_path, monkeypatch):
+    def scripted(model, *_):
+        seen.append(model.network.state_dict()["head.conv.bias"].clone())
+        return model.card, [0.5, 0.4, 0.6][len(seen) - 1]
+
+    seen = []
+    monkeypatch.setattr(run_module, "validate", scripted)
+    monkeypatch.setattr(run_module, "STEPS_TO_BLEND", 2)
+    run(*arguments)
+    assert not seen[0].equal(seen[1])
+    assert load_file(tmp_path / "run/model.safetensors")["head.conv.bias"].equal((seen[0] + seen[1]) / 2)
