@@ -66,7 +66,9 @@ class SharedRaster:
     def borrow(self) -> Iterator[DatasetReader]:
         owner = threading.get_ident() if self._by_thread else self._opener
         if owner not in self._handles:
-            self._handles[owner] = open_raster(self._name), threading.Lock()
+            # The first other thread shares the opener's, whose cache may hold all of a small image.
+            first = len(self._handles) == 1
+            self._handles[owner] = self._handles[self._opener] if first else (open_raster(self._name), threading.Lock())
         dataset, lock = self._handles[owner]
         with lock, reading(dataset):
             yield dataset
