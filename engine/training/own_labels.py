@@ -202,7 +202,7 @@ def _write_chip(card: ModelCard, dataset: Path, split: str, chip: tuple[int, tup
     with rasterio.open(
         folder / "images" / f"{stem}.tif", "w", "GTiff", columns.size, rows.size, len(card.bands), dtype="uint8",
         photometric="minisblack",
-    ) as chip:  # fmt: skip
-        chip.write(image.pixels)
-        chip.descriptions = card.bands
+    ) as file:  # fmt: skip
+        file.write(image.pixels)
+        file.descriptions = card.bands
     return True
