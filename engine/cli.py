@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from tqdm import tqdm
 
 from engine.errors import Refusal, without_secrets
-from engine.memory import tune_process
+from engine.memory import collect_seldom
 from engine.progress import Progress
 from engine.rasters.options import ReadOptions
 
@@ -88,7 +88,7 @@ class ConsoleProgress(Progress):
 def run(job: Callable[[Sequence[str], Progress], object]) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    tune_process()
+    collect_seldom()
     progress = ConsoleProgress()
     try:
         with progress.bar:

@@ -20,14 +20,12 @@ import traceback
 from typing import Any, TextIO
 
 from engine.errors import Cancelled, Refusal, Unopenable, without_secrets
-from engine.memory import return_memory, tune_process
+from engine.memory import collect_seldom
 from engine.progress import Progress
 
 COMMANDS = ("predict", "network", "assess", "train", "check")
 REPAIR = "Set up or repair the engine in LandGraph's settings."
 IDLE_SECONDS = 600
-BATCH_GAP_SECONDS = 2
-"""Freed memory is kept this long for the next job of a batch."""
 GRACE_SECONDS = 5
 
 
@@ -51,13 +49,6 @@ class Channel(Progress):
         time.sleep(GRACE_SECONDS)
         os._exit(1)
 
-    def next_request(self) -> dict[str, Any] | None:
-        for wait in (BATCH_GAP_SECONDS, IDLE_SECONDS):
-            with contextlib.suppress(queue.Empty):
-                return self.jobs.get(timeout=wait)
-            return_memory()
-        return None
-
     def send(self, **message: object) -> None:
         try:
             print(json.dumps(message), file=self.replies, flush=True)
@@ -74,7 +65,13 @@ class Channel(Progress):
 
 
 def serve(channel: Channel) -> None:
-    while request := channel.next_request():
+    while True:
+        try:
+            request = channel.jobs.get(timeout=IDLE_SECONDS)
+        except queue.Empty:
+            return
+        if request is None:
+            return
         if request.get("preload"):
             with contextlib.suppress(Exception):  # the job that follows reports it
                 importlib.import_module("engine.inference.prediction")
@@ -100,7 +97,7 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    tune_process()
+    collect_seldom()
     channel = Channel(requests, replies)
     threading.Thread(target=channel.listen, daemon=True).start()
     serve(channel)
