@@ -7,11 +7,11 @@ import torch
 
 from benchmarks.measure import DATA, command
 from engine.datasets.folder import read_split
-from engine.inference.device import Device
+from engine.evaluation.model_scores import Evaluation, evaluate
 from engine.inference.segmenter import Segmenter
-from engine.metrics.evaluation import Evaluation, evaluate
 from engine.models import file as model_file
 from engine.progress import Progress
+from engine.runtimes.device import Device
 
 DATASETS = {
     "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),

@@ -10,13 +10,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import yardstick
 from benchmarks.measure import TASKS, best_seconds, command, mosaic
-from engine.inference.device import Device
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.inference.tile_reader import read_tile
 from engine.models import file as model_file
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import Legend, ResultWriter
+from engine.runtimes.device import Device
 
 
 def speed(folder: Path) -> None:

@@ -16,10 +16,10 @@ from benchmarks.measure import DATA, best_seconds, command
 from benchmarks.yardstick import UNetResNet34
 from engine.datasets.crops import CropSampler
 from engine.datasets.folder import read_split
-from engine.inference.device import Device
+from engine.runtimes.device import Device
+from engine.training.distributed import ProcessGroup
 from engine.training.new_model import new_model
 from engine.training.plan import Plan
-from engine.training.team import Team
 from engine.training.trainer import Trainer
 
 DUBAI = DATA / "dubai-landcover"
@@ -49,7 +49,7 @@ def training(_folder: Path) -> None:
     print(f"U-Net/ResNet-34 on {device}, with no loading or augmentation: {pace:.1f} crops/s")
     for architecture in ("gib-rss", "hns-gnn"):
         plan = Plan(architecture, [], start="scratch")
-        trainer = Trainer(new_model(plan, None, [split]), plan, Team("auto"))
+        trainer = Trainer(new_model(plan, None, [split]), plan, ProcessGroup("auto"))
         sampler = CropSampler([split], [1], {}, trainer.card, 256, 0)
         own = 8 / best_seconds(lambda t=trainer, s=sampler: t.step(s.batch(8), 0.5), 8)  # type: ignore[misc]
         print(f"{architecture}, with both: {own:.1f} crops/s, {own / pace:.1f} times as fast")

@@ -25,7 +25,7 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
     parser.add_reading(prefix="reference-", bands=False)
     given = parser.parse_args(arguments)
 
-    from engine.assessment.comparison import Comparison, assess
+    from engine.evaluation.comparison import Comparison, assess
     from engine.reports.text import score_lines
 
     found = assess(

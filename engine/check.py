@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import __version__, cli
-from engine.errors import Refusal
+from engine.errors import DeviceError
 from engine.progress import Progress
 
 LIBRARIES = ("torch", "torch-geometric", "numpy", "rasterio", "shapely", "pyogrio", "scipy", "scikit-image")
@@ -22,8 +22,8 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
     import pyogrio
 
     from engine.drawn_scene import draw_scene
-    from engine.inference.device import Device
     from engine.inference.prediction import Prediction, predict
+    from engine.runtimes.device import Device
 
     device = Device(name)
     with tempfile.TemporaryDirectory() as folder:
@@ -34,7 +34,7 @@ def job(arguments: Sequence[str], progress: Progress) -> dict[str, Any]:
                 Prediction(task, str(scene), {"classes": Path(folder, "map.tif")}, vectors, device=name), Progress()
             )
             if pyogrio.read_info(vectors, layer)["features"] < 2:
-                raise Refusal(f"On {device}, the test scene got an empty {task} map. Choose the device cpu.")
+                raise DeviceError(f"On {device}, the test scene got an empty {task} map. Choose the device cpu.")
             progress.advance(number / 2)
     progress.note(f"The engine works, on {device}.")
     versions = {each: importlib.metadata.version(each) for each in LIBRARIES}

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from tqdm import tqdm
 
-from engine.errors import Refusal, without_secrets
+from engine.errors import OptionError, Refusal, without_secrets
 from engine.memory import collect_seldom
 from engine.progress import Progress
 from engine.rasters.options import ReadOptions
@@ -24,7 +24,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=f"python -m engine.{command}", description=description)
 
     def error(self, message: str) -> NoReturn:
-        raise Refusal(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
+        raise OptionError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
     def add_device(self) -> None:
         self.add_argument("--device", default="auto", help="auto (a GPU if there is one), cpu, cuda, cuda:N or mps")

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from engine import cli
-from engine.errors import Refusal
+from engine.errors import DatasetError
 from engine.progress import Progress
 
 
@@ -23,12 +23,12 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     given = parser.parse_args(arguments)
 
     from engine.datasets.folder import read_split
-    from engine.inference.device import Device
-    from engine.inference.label_images import write_label_images
+    from engine.evaluation.label_images import write_label_images
+    from engine.evaluation.model_scores import evaluate
     from engine.inference.segmenter import Segmenter
-    from engine.metrics.evaluation import evaluate
     from engine.models import file as model_file
     from engine.reports.text import score_lines
+    from engine.runtimes.device import Device
 
     model = model_file.load(model_file.named(given.model))
     segmenter = Segmenter(model, Device(given.device), flips=given.flips)
@@ -37,7 +37,7 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     if given.predictions:
         write_label_images(segmenter, split, given.predictions, progress)
     if not labelled and not given.predictions:
-        raise Refusal(f"{given.split} has no labels to score against. Add --predictions DIR to get label images.")
+        raise DatasetError(f"{given.split} has no labels to score against. Add --predictions DIR to get label images.")
     if not labelled:
         progress.note("{}" if given.json else f"Wrote {len(split.samples)} label images to {given.predictions}.")
         return

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from engine import cli
-from engine.errors import Refusal
+from engine.errors import OptionError
 from engine.progress import Progress
 
 
@@ -15,7 +15,7 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     parser.add_argument("--size", type=cli.count, default=1024, metavar="PIXELS", help="of a tile's side (%(default)s)")
     given = parser.parse_args(arguments)
     if given.size % 32 or given.size > 4096:
-        raise Refusal("--size is a multiple of 32, up to 4096.")
+        raise OptionError("--size is a multiple of 32, up to 4096.")
 
     from engine.files import check_suffix
     from engine.inference.onnx_export import export

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from engine.errors import Refusal
+from engine.errors import OutputError
 
 SCRATCH_PREFIX = f".landgraph-{platform.node()}-"
 RASTER_SIDECARS = (".aux.xml", ".ovr", ".msk")
@@ -24,7 +24,7 @@ def staged(path: Path, *, keep: bool = True) -> Iterator[Path]:
     path = path.resolve()
     try:
         if path.is_dir():
-            raise Refusal(f"The output {path} is a folder. Give a file name.")
+            raise OutputError(f"The output {path} is a folder. Give a file name.")
         if keep and sys.platform == "win32" and path.exists():
             _check_not_open(path)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -44,8 +44,8 @@ def staged(path: Path, *, keep: bool = True) -> Iterator[Path]:
         raise cannot_write(path, error.strerror) from error
 
 
-def cannot_write(path: Path, cause: str | None = None) -> Refusal:
-    return Refusal(
+def cannot_write(path: Path, cause: str | None = None) -> OutputError:
+    return OutputError(
         f"Cannot write {path}: {cause or 'the disk may be full'}. "
         "Choose a folder that you can write to and that has room."
     )
@@ -55,11 +55,11 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | Path]) -> None
     """Refuse outputs that would overwrite an input or each other."""
     for path, times in Counter(path.resolve() for path in outputs).items():
         if times > 1:
-            raise Refusal(f"{path} is named for two outputs. Give each its own name.")
+            raise OutputError(f"{path} is named for two outputs. Give each its own name.")
     existing = {_identity(path): path for path in outputs if os.path.exists(path)}
     for source in inputs if existing else ():
         if os.path.exists(source) and (same := existing.get(_identity(source))):
-            raise Refusal(f"The output {same} is also an input. Choose another name for it.")
+            raise OutputError(f"The output {same} is also an input. Choose another name for it.")
 
 
 def _identity(path: str | Path) -> object:
@@ -70,7 +70,7 @@ def _identity(path: str | Path) -> object:
 
 def check_suffix(path: Path, kind: str, *suffixes: str) -> None:
     if path.suffix.lower() not in suffixes:
-        raise Refusal(f"{path} would be {kind}. Give it a name that ends in {suffixes[0]}.")
+        raise OutputError(f"{path} would be {kind}. Give it a name that ends in {suffixes[0]}.")
 
 
 def _check_not_open(path: Path) -> None:
@@ -78,7 +78,9 @@ def _check_not_open(path: Path) -> None:
     try:
         os.rename(path, path)
     except PermissionError as error:
-        raise Refusal(f"{path} is open in a program. Remove its layer from QGIS, or choose another name.") from error
+        raise OutputError(
+            f"{path} is open in a program. Remove its layer from QGIS, or choose another name."
+        ) from error
 
 
 def _sweep(folder: Path) -> None:

@@ -19,11 +19,12 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
 
     from engine.files import check_outputs
     from engine.rasters.source import files_of, open_raster
-    from engine.vectors import geopackage, layers
+    from engine.vectors import geopackage
+    from engine.vectors.roads import layers
 
     with open_raster(given.roads) as roads:
         check_outputs([given.out], [*files_of(roads), given.borders or ""])
-        geopackage.check(given.out, roads.width * roads.height, layers.LAYERS["roads"])
+        geopackage.check(given.out, roads.width * roads.height, layers.LAYERS)
     layers.write_roads(
         given.roads,
         given.borders,

@@ -14,21 +14,21 @@ from engine.progress import Progress
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MOST_LANES = 4
-"""Each lane holds a tile's worth of memory."""
+MAX_THREADS = 4
+"""Each thread holds a tile's worth of memory."""
 
 
 def ordered_map(
     work: Callable[[Item], Result],
     items: Iterable[Item],
-    lanes: int = min(MOST_LANES, os.cpu_count() or 1),
-    start_lane: Callable[[], object] | None = None,
+    workers: int = min(MAX_THREADS, os.cpu_count() or 1),
+    initializer: Callable[[], object] | None = None,
 ) -> Generator[Result, None, None]:
     """Like `Executor.map`, which would take in all the items at once, but only just ahead of its consumer."""
     waiting = iter(items)
-    pool = ThreadPoolExecutor(lanes, initializer=start_lane)
+    pool = ThreadPoolExecutor(workers, initializer=initializer)
     try:
-        running = deque(pool.submit(work, item) for item in itertools.islice(waiting, lanes))
+        running = deque(pool.submit(work, item) for item in itertools.islice(waiting, workers))
         while running:
             running.extend(pool.submit(work, item) for item in itertools.islice(waiting, 1))
             yield running.popleft().result()

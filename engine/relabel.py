@@ -18,10 +18,10 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     parser.add_device()
     given = parser.parse_args(arguments)
 
-    from engine.inference.device import Device
+    from engine.datasets.relabelling import write_relabelled
     from engine.inference.segmenter import Segmenter
     from engine.models import file as model_file
-    from engine.training.model_labels import write_relabelled
+    from engine.runtimes.device import Device
 
     teacher = Segmenter(model_file.load(model_file.named(given.model)), Device(given.device), flips=given.flips)
     write_relabelled(teacher, given.classes, given.data, given.out, progress)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from engine import cli
-from engine.errors import Refusal
+from engine.errors import OptionError, OutputError
 from engine.files import staged
 from engine.models.card import TASKS, name_key
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
@@ -102,33 +102,33 @@ def make_plan(given: argparse.Namespace) -> Plan:
         chosen |= {"steps": None, "epochs": None}
     if given.preset:
         if given.architecture not in (None, PRESETS[given.preset]["architecture"]):
-            raise Refusal(
+            raise OptionError(
                 f"The {given.preset} preset trains {PRESETS[given.preset]['architecture']}. Leave out --model."
             )
         if given.favour or given.zoom:
-            raise Refusal("A preset takes plain crops from everywhere. Leave out --favour and --zoom.")
+            raise OptionError("A preset takes plain crops from everywhere. Leave out --favour and --zoom.")
         chosen = PRESETS[given.preset] | chosen
     if given.favour:
         chosen["favour"] = dict(given.favour)
     if given.resume:
         if not (given.out / PLAN_FILE).exists():
-            raise Refusal(f"There is no run to resume in {given.out}. Leave out --resume to start one.")
+            raise OptionError(f"There is no run to resume in {given.out}. Leave out --resume to start one.")
         plan = replace(Plan.load(given.out), **chosen)
     elif any((given.out / name).exists() for name in (MODEL_FILE, CHECKPOINT_FILE)):
-        raise Refusal(f"{given.out} already holds a run. Choose another folder, or add --resume to go on with it.")
+        raise OutputError(f"{given.out} already holds a run. Choose another folder, or add --resume to go on with it.")
     elif "architecture" in chosen and given.data and not given.image:
         plan = Plan(**chosen)
     elif "architecture" in chosen and given.image and given.labels and not given.data:
         plan = Plan(**FINE_TUNING | chosen, data=[str(given.out.resolve() / OWN_DATASET)])
     else:
-        raise Refusal("Say what to train with --model, and on what with either --data, or --image and --labels.")
+        raise OptionError("Say what to train with --model, and on what with either --data, or --image and --labels.")
     plan = replace(plan, keep_statistics=plan.keep_statistics and plan.start not in ("imagenet", "scratch"))
     if plan.shares and len(plan.shares) != len(plan.data):
-        raise Refusal("Give one of --shares for each of --data.")
+        raise OptionError("Give one of --shares for each of --data.")
     if plan.crop % 32 or plan.crop < 64 or plan.seed < 0 or not 0 <= plan.augment <= 1:
-        raise Refusal("--crop is a multiple of 32 from 64 up, --seed is 0 or more, and --augment is from 0 to 1.")
+        raise OptionError("--crop is a multiple of 32 from 64 up, --seed is 0 or more, and --augment is from 0 to 1.")
     if not (1 <= plan.zoom <= 4 and 0 <= plan.grey <= 1):
-        raise Refusal("--zoom is from 1, which keeps the pixel size, to 4, and --grey is from 0 to 1.")
+        raise OptionError("--zoom is from 1, which keeps the pixel size, to 4, and --grey is from 0 to 1.")
     plan = with_settings(plan, given.set or [])
     if given.resume:
         check_same_model(plan, Plan.load(given.out), given.out)
@@ -140,7 +140,7 @@ def check_same_model(plan: Plan, stored: Plan, out: Path) -> None:
     now, before = plan.recipe(), stored.recipe()
     for name, option in FIXED_IN_A_RUN.items():
         if now[name] != before[name]:
-            raise Refusal(f"{option} cannot change within a run. Start a new one, with --from {out / MODEL_FILE}.")
+            raise OptionError(f"{option} cannot change within a run. Start a new one, with --from {out / MODEL_FILE}.")
 
 
 def with_settings(plan: Plan, assignments: Sequence[str]) -> Plan:
@@ -150,20 +150,20 @@ def with_settings(plan: Plan, assignments: Sequence[str]) -> Plan:
     for assignment in assignments:
         name, _, text = assignment.partition("=")
         if name not in defaults:
-            raise Refusal(f"{plan.architecture} has no setting '{name}'. It has: {', '.join(defaults)}.")
+            raise OptionError(f"{plan.architecture} has no setting '{name}'. It has: {', '.join(defaults)}.")
         default = defaults[name]
         try:
             value = bool(json.loads(text.lower())) if isinstance(default, bool) else type(default)(text.lower())
             (loss if name in loss else network)[name] = value
             kind(**network)
         except ValueError as error:
-            raise Refusal(f"Cannot set {assignment}: {error}. The default is {default}.") from error
+            raise OptionError(f"Cannot set {assignment}: {error}. The default is {default}.") from error
     return replace(plan, settings=network, loss=LossWeights(**loss))
 
 
 def write_own_dataset(given: argparse.Namespace, plan: Plan, progress: Progress) -> None:
+    from engine.datasets.from_vectors import VectorLabels, write_dataset
     from engine.training.new_model import starting_card
-    from engine.training.own_labels import OwnLabels, write_dataset
 
     images = [
         (image, cli.reading_options(given.reading.get(0, {}) | given.reading.get(number, {})))
@@ -171,7 +171,7 @@ def write_own_dataset(given: argparse.Namespace, plan: Plan, progress: Progress)
     ]
     folder = Path(plan.data[0])
     with staged(folder.with_suffix(".new"), keep=False) as scratch:
-        labels = OwnLabels(images, given.labels, given.field, given.width, given.area)
+        labels = VectorLabels(images, given.labels, given.field, given.width, given.area)
         write_dataset(labels, starting_card(plan), min(plan.pixel_size_m or (), default=None), scratch, progress)
         shutil.rmtree(folder, ignore_errors=True)  # of an attempt that was refused later on
         scratch.rename(folder)
@@ -183,7 +183,7 @@ def job(arguments: Sequence[str], progress: Progress) -> None:
     plan = make_plan(given)
     if given.image and not given.resume:
         if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise Refusal("Training from --image takes one process. Run it without torchrun.")
+            raise OptionError("Training from --image takes one process. Run it without torchrun.")
         write_own_dataset(given, plan, progress)
     elif given.resume and (given.image or given.labels):
         progress.note("The run goes on with the images and labels that it began with. For others, start a new one.")

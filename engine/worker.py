@@ -19,7 +19,7 @@ import time
 import traceback
 from typing import Any, TextIO
 
-from engine.errors import Cancelled, Refusal, Unopenable, without_secrets
+from engine.errors import Cancelled, RasterOpenError, Refusal, without_secrets
 from engine.memory import collect_seldom
 from engine.progress import Progress
 
@@ -82,7 +82,7 @@ def serve(channel: Channel) -> None:
             command = importlib.import_module(f"engine.{request['command']}")
             channel.send(result=command.job(request["arguments"], channel))
         except Refusal as refusal:
-            channel.send(refusal=str(refusal), unopenable=isinstance(refusal, Unopenable))
+            channel.send(refusal=str(refusal), unopenable=isinstance(refusal, RasterOpenError))
         except ImportError as error:
             channel.send(refusal=f"{sys.executable} cannot run the engine: {error}. {REPAIR}", unopenable=False)
         except Cancelled:

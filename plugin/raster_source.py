@@ -32,7 +32,7 @@ from qgis.PyQt.QtCore import Qt
 from .client import Cancelled
 from .resources import tr
 
-MOST_WEB_PIXELS, MOST_EXPORT_PIXELS = 250e6, 4e9
+MAX_WEB_PIXELS, MAX_EXPORT_PIXELS = 250e6, 4e9
 MARGIN = 64
 """Context exported around the area, in pixels."""
 REQUEST_SIDE, TILES_SIDE = 1000, 1792
@@ -95,10 +95,10 @@ class RasterSource:
         if all(self._size) and not self.is_web:
             steps, limit = (
                 (self.extent.width() / self._size[0], self.extent.height() / self._size[1]),
-                MOST_EXPORT_PIXELS,
+                MAX_EXPORT_PIXELS,
             )
         else:
-            steps, limit = self._web_steps(area, pixel_size_m, provider.nativeResolutions()), MOST_WEB_PIXELS
+            steps, limit = self._web_steps(area, pixel_size_m, provider.nativeResolutions()), MAX_WEB_PIXELS
         extent, columns, rows = self._snapped(area, steps)
         if columns * rows > limit:
             message = tr(

@@ -24,7 +24,7 @@ from .resources import tr
 def features_in(
     source: QgsProcessingFeatureSource, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
 ) -> Iterator[QgsFeature]:
-    """Those with geometry, in `crs`. Invalid geometry is kept, because the engine mends it."""
+    """Those with geometry, in `crs`. Invalid geometry is kept, because the engine fixes it."""
     request = QgsFeatureRequest()
     if crs.isValid():
         request.setDestinationCrs(crs, context.transformContext())

@@ -13,7 +13,7 @@ from rasterio.windows import Window, subdivide
 
 from engine.datasets.layouts import Layout, layout_of
 from engine.datasets.scheme import LabelScheme
-from engine.errors import Refusal
+from engine.errors import DatasetError
 from engine.rasters.bands import COLOURS
 from engine.rasters.imagery import Imagery, Levels, Patch
 from engine.rasters.options import ReadOptions
@@ -68,10 +68,10 @@ def read_split(folder: Path, split: str, bands: Sequence[str] = COLOURS, *, may_
     pairs = layout.find(folder, split)
     if not pairs:
         where = f"{folder} for {split}" if layout.is_benchmark else folder / split / "images"
-        raise Refusal(f"There are no images in {where}. Add some, or name another folder.")
+        raise DatasetError(f"There are no images in {where}. Add some, or name another folder.")
     missing = [image for image, label in pairs.items() if not label]
     if missing and not (may_lack_labels and len(missing) == len(pairs)):
-        raise Refusal(f"{missing[0]} has no label. Add one of the same name beside the other labels.")
+        raise DatasetError(f"{missing[0]} has no label. Add one of the same name beside the other labels.")
     # Blank parts are only in the training tiles, and a white roof elsewhere must be scored.
     layout = replace(layout, white_is_blank=layout.white_is_blank and split == "train")
     common = os.path.commonpath([image.parent for image in pairs])
@@ -88,7 +88,7 @@ def _label_values(label: DatasetReader, window: Window | None, scheme: LabelSche
     if len(values) == 3 and scheme.by_colour:
         return scheme.decode_colours(values)
     if len(values) == 3 and (values != values[0]).any():
-        raise Refusal(f"{label.name} is a colour picture. Save labels as one band of class values.")
+        raise DatasetError(f"{label.name} is a colour picture. Save labels as one band of class values.")
     return values[0]
 
 
@@ -111,7 +111,7 @@ def _census(path: Path, shape: tuple[int, int], scheme: LabelScheme) -> NDArray[
     census = np.zeros((*(-(-side // CENSUS_CELL) for side in shape), len(known)), np.int32)
     with open_raster(path) as label:
         if label.shape != shape:
-            raise Refusal(
+            raise DatasetError(
                 f"{path} is {label.width} x {label.height} pixels, but its image is {width} x {height}. "
                 "Save both at one size."
             )
@@ -121,5 +121,5 @@ def _census(path: Path, shape: tuple[int, int], scheme: LabelScheme) -> NDArray[
                 row[:, index] = np.add.reduceat((values == value).sum(0, np.int32), range(0, width, CENSUS_CELL))
             if row.sum() != values.size:
                 unknown = np.setdiff1d(values, known)[0]
-                raise Refusal(f"{path} holds the value {unknown}, which classes.json does not list. Add it there.")
+                raise DatasetError(f"{path} holds the value {unknown}, which classes.json does not list. Add it there.")
     return census

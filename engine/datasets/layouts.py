@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from engine.datasets.scheme import LabelScheme
-from engine.errors import Refusal
+from engine.errors import DatasetError
 from engine.models.card import MapClass, name_key
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".png", ".jpg", ".jpeg", ".jp2", ".vrt", ".img", ".bmp", ".webp"}
@@ -38,7 +38,7 @@ def _rasters(folder: Path) -> dict[str, Path]:
     found: dict[str, Path] = {}
     for path in sorted(folder.glob("[!.]*")):
         if path.suffix.lower() in RASTER_SUFFIXES and found.setdefault(path.stem, path) != path:
-            raise Refusal(f"{found[path.stem]} and {path.name} have the same name. Remove one.")
+            raise DatasetError(f"{found[path.stem]} and {path.name} have the same name. Remove one.")
     return found
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.errors import Refusal
+from engine.errors import DatasetError
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
 
 
@@ -29,11 +29,13 @@ class LabelScheme:
         try:
             return LabelScheme._parse(json.loads(path.read_bytes()))
         except OSError as error:
-            raise Refusal(f"Cannot read {path}: {error.strerror}. A dataset folder needs a classes.json.") from error
+            raise DatasetError(
+                f"Cannot read {path}: {error.strerror}. A dataset folder needs a classes.json."
+            ) from error
         except KeyError as error:
-            raise Refusal(f"{path} lacks the key {error}. Add it.") from error
+            raise DatasetError(f"{path} lacks the key {error}. Add it.") from error
         except (ValueError, TypeError, AttributeError) as error:
-            raise Refusal(f"{path} is not a valid list of classes: {error}. Correct it.") from error
+            raise DatasetError(f"{path} is not a valid list of classes: {error}. Correct it.") from error
 
     @staticmethod
     def _parse(fields: dict) -> "LabelScheme":

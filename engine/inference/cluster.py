@@ -14,9 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from engine import __version__
-from engine.errors import Refusal
+from engine.errors import ClusterError, MissingDependencyError
 from engine.files import staged
-from engine.inference.device import Device, device_names
 from engine.inference.segmenter import Block, Layer, Segmenter
 from engine.inference.stream import Finished, Stream, map_batch, use_threads
 from engine.inference.tiles import Tile
@@ -25,11 +24,12 @@ from engine.rasters.area import Area
 from engine.rasters.imagery import Imagery, Levels
 from engine.rasters.options import ReadOptions
 from engine.rasters.source import files_of
+from engine.runtimes.device import Device, device_names
 
 try:
     import distributed
 except ImportError as error:
-    raise Refusal("--scheduler needs Dask. Install the engine's 'cluster' extra.") from error
+    raise MissingDependencyError("--scheduler needs Dask. Install the engine's 'cluster' extra.") from error
 
 TASKS_AHEAD = 4
 """For each of the cluster's threads."""
@@ -82,14 +82,14 @@ class ClusterStream(Stream):
         try:
             client = distributed.Client(self.cluster.scheduler, timeout=15, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise Refusal(
+            raise ClusterError(
                 f"There is no Dask scheduler at {self.cluster.scheduler}. Start one with 'dask scheduler'."
             ) from error
         with client:
             try:
                 client.wait_for_workers(1, timeout=60)
             except TimeoutError as error:
-                raise Refusal(
+                raise ClusterError(
                     f"The scheduler at {self.cluster.scheduler} has no workers. Start some with 'dask worker'."
                 ) from error
             # A task, unlike scattered data, is run again if its worker dies.
@@ -118,7 +118,9 @@ def _result(future: distributed.Future) -> bytes:
     try:
         return future.result()
     except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
-        raise Refusal(f"The cluster failed ({error}). Mend it and run this again: finished blocks are kept.") from error
+        raise ClusterError(
+            f"The cluster failed ({error}). Fix it and run this again: finished blocks are kept."
+        ) from error
 
 
 def _unpack(tile: Tile, packed: bytes) -> list[Block]:
@@ -129,7 +131,7 @@ def _unpack(tile: Tile, packed: bytes) -> list[Block]:
 def map_tile(recipe: Recipe, weights: bytes, tile: Tile) -> bytes:
     """Runs on a worker."""
     if recipe.version != __version__:
-        raise Refusal(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
+        raise ClusterError(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
     use_threads(1)
     segmenters = _segmenters(weights, recipe.device)
     segmenter = segmenters[hash(tile) % len(segmenters)]

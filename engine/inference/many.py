@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from engine.errors import Refusal, without_secrets
+from engine.errors import BatchError, InputError, OptionError, Refusal, without_secrets
 from engine.files import check_outputs
 from engine.inference.prediction import Prediction, predict
 from engine.progress import Progress, Stage
@@ -15,11 +15,13 @@ def predict_many(folders: Prediction, images: Sequence[str], progress: Progress)
     """Each of `folders`' outputs is a folder, which may be the same one. A bad image does not stop the rest."""
     for folder in (*folders.rasters.values(), folders.vectors):
         if folder and folder.suffix.lower() in (".tif", ".tiff", ".gpkg"):
-            raise Refusal(f"With several images each output is a folder, and {folder} is a file name. Name a folder.")
+            raise OptionError(
+                f"With several images each output is a folder, and {folder} is a file name. Name a folder."
+            )
     stems = [Path(without_secrets(image)).stem for image in images]
     stem, times = Counter(each.casefold() for each in stems).most_common(1)[0]
     if times > 1:
-        raise Refusal(f"{times} images are named {stem}, and so would their results be. Map them in separate runs.")
+        raise InputError(f"{times} images are named {stem}, and so would their results be. Map them in separate runs.")
     jobs = []
     for image, stem in zip(images, stems, strict=True):
         name = f"{stem}_{folders.task}"
@@ -40,4 +42,4 @@ def predict_many(folders: Prediction, images: Sequence[str], progress: Progress)
             failures.append(f"{job.image}: {refusal}")
             progress.note(f"Skipped {failures[-1]}")
     if failures:
-        raise Refusal(f"{len(failures)} of {len(jobs)} images were not mapped. The first: {failures[0]}")
+        raise BatchError(f"{len(failures)} of {len(jobs)} images were not mapped. The first: {failures[0]}")

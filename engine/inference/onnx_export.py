@@ -10,20 +10,20 @@ import torch
 from torch import Tensor, nn
 
 from engine.drawn_scene import draw_scene
-from engine.errors import Refusal
+from engine.errors import MissingDependencyError, ModelError
 from engine.files import staged
-from engine.inference.device import Device
 from engine.inference.segmenter import Segmenter
 from engine.models.file import CARD_KEY, Model
 from engine.networks.layers import OUTPUT_STRIDE, upsample
+from engine.runtimes.device import Device
 
 try:
     import onnxruntime
     import onnxscript  # noqa: F401  # torch's exporter needs it
 except ImportError as error:
-    raise Refusal("Export needs ONNX's libraries. Install the engine's 'onnx' extra.") from error
+    raise MissingDependencyError("Export needs ONNX's libraries. Install the engine's 'onnx' extra.") from error
 
-LEAST_AGREEMENT = 0.998
+MIN_AGREEMENT = 0.998
 
 
 class Deployed(nn.Module):
@@ -53,13 +53,13 @@ def export(model: Model, size: int, out: Path) -> float:
             deployed, (image,), input_names=["image"], output_names=["probability"], verbose=False
         )
         if program is None:
-            raise Refusal("This torch cannot export to ONNX. Update it.")
+            raise MissingDependencyError("This torch cannot export to ONNX. Update it.")
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
         program.model.metadata_props[CARD_KEY] = model.card.to_json()
         program.save(scratch, external_data=False)
         (found,) = onnxruntime.InferenceSession(scratch.read_bytes()).run(None, {"image": image.numpy()})
         agreement = float(np.mean(found.argmax(1) == deployed(image).numpy().argmax(1)))
-        if agreement < LEAST_AGREEMENT:
-            raise Refusal(f"The export agrees with torch on only {agreement:.1%} of pixels, and was not kept.")
+        if agreement < MIN_AGREEMENT:
+            raise ModelError(f"The export agrees with torch on only {agreement:.1%} of pixels, and was not kept.")
     return agreement

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine import __version__
-from engine.errors import Refusal
+from engine.errors import InputError, ModelError, TooLargeError
 from engine.files import check_outputs, check_suffix, staged
-from engine.inference.device import Device, device_names
 from engine.inference.segmenter import Layer, Segmenter
 from engine.inference.stream import Stream
 from engine.models import file as model_file
@@ -23,9 +22,10 @@ from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import Legend, ResultWriter, pixel_size_tags
 from engine.rasters.source import files_of
+from engine.runtimes.device import Device, device_names
 from engine.vectors.settings import VectorSettings
 
-MOST_PIXELS = 200e9
+MAX_PIXELS = 200e9
 BORDER_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road border", "#00e5ff"))
 
 
@@ -71,9 +71,9 @@ def _segmenters_for(job: Prediction) -> list[Segmenter]:
     segmenters = _load(path, path.is_file() and path.stat().st_mtime_ns, "cpu" if job.scheduler else job.device)
     segmenter = segmenters[0]
     if segmenter.card.task != job.task:
-        raise Refusal(f"{path} is a model for {segmenter.card.task}. Choose one for {job.task}.")
+        raise ModelError(f"{path} is a model for {segmenter.card.task}. Choose one for {job.task}.")
     if "borders" in job.rasters and not segmenter.has_borders:
-        raise Refusal("This model finds no road borders. Leave the border map out.")
+        raise ModelError("This model finds no road borders. Leave the border map out.")
     return segmenters
 
 
@@ -86,7 +86,7 @@ def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progre
     inputs = itertools.chain(files_of(imagery.dataset), [str(job.model_path), (job.area or "").partition("|")[0]])
     check_outputs([*job.rasters.values(), *([job.vectors] if job.vectors else [])], inputs)
     if "LANDGRAPH_VERSION" in imagery.dataset.tags():  # QGIS makes each result the active layer
-        raise Refusal(f"{job.image} is a map that LandGraph made. Choose the aerial image instead.")
+        raise InputError(f"{job.image} is a map that LandGraph made. Choose the aerial image instead.")
     area = None
     if job.area:
         from engine.rasters.area import Area  # slow to import, and often not wanted
@@ -99,8 +99,10 @@ def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progre
         cluster = Cluster(job.scheduler, job.model_path, job.device, Path(f"{job.rasters['classes']}.blocks"))
         stream = ClusterStream(imagery, segmenters[0], area, cluster)
     size = f"{stream.window.width:,} x {stream.window.height:,} pixels"
-    if stream.window.width * stream.window.height * max(1, math.prod(stream.scales)) > MOST_PIXELS:
-        raise Refusal(f"The job is {size}, past the limit of {MOST_PIXELS / 1e9:.0f} gigapixels. Limit it to an area.")
+    if stream.window.width * stream.window.height * max(1, math.prod(stream.scales)) > MAX_PIXELS:
+        raise TooLargeError(
+            f"The job is {size}, past the limit of {MAX_PIXELS / 1e9:.0f} gigapixels. Limit it to an area."
+        )
     progress.note(f"Image: {size}; {imagery.describe()}; {_describe_pixels(stream)}.")
     progress.note(f"Running {stream.card.architecture.upper()} on {stream.place}.")
     return stream
@@ -121,9 +123,12 @@ def _describe_pixels(stream: Stream) -> str:
 def _write_with_vectors(
     job: Prediction, stream: Stream, paths: dict[Layer, Path], out: Path, progress: Progress
 ) -> None:
-    from engine.vectors import geopackage, layers  # slow to import, and often not wanted
+    from engine.vectors import geopackage  # slow to import, and often not wanted
+    from engine.vectors.polygons import layers as polygons
+    from engine.vectors.roads import layers as roads
 
-    geopackage.check(out, stream.window.width * stream.window.height, layers.LAYERS[job.task])
+    names = roads.LAYERS if job.task == "roads" else polygons.LAYERS
+    geopackage.check(out, stream.window.width * stream.window.height, names)
     if job.task == "roads":
         # The network is built from these, whether or not the user keeps them.
         needed: list[Layer] = ["confidence", "borders"] if stream.segmenters[0].has_borders else ["confidence"]
@@ -131,9 +136,9 @@ def _write_with_vectors(
     _write_rasters(job, stream, paths, Stage(progress, 0, 0.85))
     tracing = Stage(progress, 0.85, 1)
     if job.task == "roads":
-        layers.write_roads(paths["confidence"], paths.get("borders"), out, job.vector_settings, tracing)
+        roads.write_roads(paths["confidence"], paths.get("borders"), out, job.vector_settings, tracing)
     else:
-        layers.write_landcover(paths["classes"], out, job.vector_settings, tracing)
+        polygons.write_landcover(paths["classes"], out, job.vector_settings, tracing)
 
 
 def _write_rasters(job: Prediction, stream: Stream, paths: Mapping[Layer, Path], progress: Progress) -> None:

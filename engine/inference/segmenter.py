@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 from torch import Tensor
 
-from engine.errors import Refusal
-from engine.inference.device import Device
+from engine.errors import DeviceError
 from engine.inference.tile_reader import TileImage
 from engine.inference.tiles import Span
 from engine.models.file import Model
 from engine.networks.layers import INPUT_MULTIPLE, OUTPUT_STRIDE, ConvNorm
 from engine.rasters.result import NODATA
+from engine.runtimes.device import Device
 
 Layer = Literal["classes", "confidence", "borders"]
 GPU_BATCH = 4
@@ -70,7 +70,7 @@ class Segmenter:
                     if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
                         raise
                     if len(batch) == 1:
-                        raise Refusal(
+                        raise DeviceError(
                             "The device has too little free memory for one tile. "
                             "Close what else uses it, or choose the device cpu."
                         ) from error

@@ -12,9 +12,9 @@ from rasterio.windows import Window
 
 from engine.inference.segmenter import Block, Layer, Segmenter
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import CORE, MARGIN, Tile, Tiling, scales, spans
+from engine.inference.tiles import CENTRE, MARGIN, Tile, Tiling, scales, spans
 from engine.memory import return_memory
-from engine.parallel import MOST_LANES, ordered_map
+from engine.parallel import MAX_THREADS, ordered_map
 from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from engine.rasters.area import Area
 
 TILES_BETWEEN_TRIMS = 6
-FEWEST_GPU_LANES, MOST_GPU_LANES = 3, 8
-"""For each GPU. While one lane has it, the others read."""
+MIN_GPU_THREADS, MAX_GPU_THREADS = 3, 8
+"""For each GPU. While one thread has it, the others read."""
 
 Finished = Generator[tuple[list[Block], int], None, None]
 """Blocks, and the number of tiles that they are from. An empty tile gives no block."""
@@ -49,10 +49,10 @@ class Stream:
         rows, columns = (range(*each) for each in self.window.toranges())
         # A mirrored grid is shown to the network north-up, so that it gets the same map.
         south_up, east_left = grid.transform.e > 0 and not grid.transform.is_identity, grid.transform.a < 0
-        # A row of tiles must fit the cache, unless that leaves it more margin than core.
-        core = min(CORE, max(int(rows_that_fit(self.imagery.dataset) * self.scales[0]) - 2 * MARGIN, 2 * MARGIN))
+        # A row of tiles must fit the cache, unless that leaves it more margin than centre.
+        centre = min(CENTRE, max(int(rows_that_fit(self.imagery.dataset) * self.scales[0]) - 2 * MARGIN, 2 * MARGIN))
         return Tiling(
-            spans(rows, grid.height, self.scales[0], south_up, core),
+            spans(rows, grid.height, self.scales[0], south_up, centre),
             spans(columns, grid.width, self.scales[1], east_left),
         )
 
@@ -78,8 +78,8 @@ class Stream:
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
         threads, devices, on_cpu = torch.get_num_threads(), len(self.segmenters), self.segmenters[0].device.is_cpu
         # A core to each tile is faster than all cores on one.
-        fewest, most = (1, MOST_LANES) if on_cpu else (FEWEST_GPU_LANES * devices, MOST_GPU_LANES * devices)
-        lanes = max(1, min(max(threads, fewest), most, total))
+        fewest, most = (1, MAX_THREADS) if on_cpu else (MIN_GPU_THREADS * devices, MAX_GPU_THREADS * devices)
+        workers = max(1, min(max(threads, fewest), most, total))
 
         def batches() -> Iterator[tuple[Segmenter, list[Tile]]]:
             for segmenter in itertools.cycle(self.segmenters):
@@ -91,8 +91,8 @@ class Stream:
             yield from ordered_map(
                 lambda job: (map_batch(self.imagery, *job, layers), len(job[1])),
                 batches(),
-                lanes,
-                lambda: use_threads(max(1, threads // lanes)),
+                workers,
+                lambda: use_threads(max(1, threads // workers)),
             )
         finally:
             torch.set_num_threads(threads)

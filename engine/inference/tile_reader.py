@@ -21,7 +21,7 @@ class TileImage:
     pixels: NDArray[np.uint8]
     """[bands, rows.size, columns.size]"""
     valid: NDArray[np.bool_]
-    """For the tile's core, on the raster's grid."""
+    """For the tile's centre, on the raster's grid."""
 
 
 def read_tile(imagery: Imagery, tile: Tile, fill: NDArray[np.uint8]) -> TileImage:

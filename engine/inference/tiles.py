@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.errors import InputError
 from engine.rasters.result import BLOCK
 
-CORE = 1536
+CENTRE = 1536
 """The most of a tile's side that is kept, in the model's pixels."""
 MARGIN = 64
-"""Context on each side of the core, in the model's pixels."""
-MOST_SOURCE_CORE = 6144
+"""Context on each side of the centre, in the model's pixels."""
+MAX_SOURCE_CENTRE = 6144
 """The most of a tile's side that is kept, in the raster's pixels. It bounds memory on very fine imagery."""
 TOLERANCE = 1.12
 """Pixels within this factor of what the model knows are taken as they are."""
-MOST_ENLARGEMENT = 4
-MOST_REDUCTION = 200
+MAX_ENLARGEMENT = 4
+MAX_REDUCTION = 200
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ def scales(pixel_size_m: tuple[float, float] | None, known: tuple[float, float])
         return 1.0, 1.0
     finest, coarsest = known
     size = math.sqrt(math.prod(pixel_size_m))
-    if not finest / MOST_REDUCTION <= size <= coarsest * MOST_ENLARGEMENT * 1.01:
-        raise Refusal(
+    if not finest / MAX_REDUCTION <= size <= coarsest * MAX_ENLARGEMENT * 1.01:
+        raise InputError(
             f"The raster's pixels are {size:.3g} m on the ground, and the model was made for {coarsest:.3g} m. "
-            f"Use imagery from {finest / MOST_REDUCTION:.3g} to {coarsest * MOST_ENLARGEMENT:.3g} m or, "
+            f"Use imagery from {finest / MAX_REDUCTION:.3g} to {coarsest * MAX_ENLARGEMENT:.3g} m or, "
             "if that size is wrong, give the true pixel size."
         )
     square = max(pixel_size_m) / min(pixel_size_m) <= TOLERANCE
@@ -78,9 +78,9 @@ def scales(pixel_size_m: tuple[float, float] | None, known: tuple[float, float])
     return pixel_size_m[0] / target, pixel_size_m[1] / target
 
 
-def spans(wanted: range, length: int, scale: float, flipped: bool = False, core: int = CORE) -> list[Span]:
-    """Cover `wanted`, a part of an axis `length` long, with cores of even size that end on the output's blocks."""
-    most = max(1, min(int(core / scale), MOST_SOURCE_CORE) // BLOCK) * BLOCK
+def spans(wanted: range, length: int, scale: float, flipped: bool = False, centre: int = CENTRE) -> list[Span]:
+    """Cover `wanted`, a part of an axis `length` long, with centres of even size that end on the output's blocks."""
+    most = max(1, min(int(centre / scale), MAX_SOURCE_CENTRE) // BLOCK) * BLOCK
     side = BLOCK * math.ceil(len(wanted) / math.ceil(len(wanted) / most) / BLOCK)
     margin = math.ceil(MARGIN / scale)
     found = []

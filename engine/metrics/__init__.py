@@ -1,1 +1,1 @@
-"""Scoring maps against labels."""
+"""Arrays in, scores out."""

@@ -27,7 +27,7 @@ class Scores:
     """Rows are true classes and columns predicted ones, in the model's order. Partial labels are left out."""
 
 
-def tally(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
+def confusion_matrix(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
     """[256, 256]: how many pixels have each label value and each predicted value."""
     pairs = labels.astype(np.uint16) << 8 | predicted
     return np.bincount(pairs.ravel(), minlength=1 << 16).reshape(256, 256)

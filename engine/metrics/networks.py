@@ -14,7 +14,7 @@ BUFFER = 4.0
 """In metres: how far a line, or a control point, may be from its match."""
 CONTROL_SPACING = 50.0
 SHORTEST_PATH = 10.0
-MOST_SOURCES = 400
+MAX_SOURCES = 400
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _path_similarity(lines: Lines, others: Lines) -> float:
     twins[matched] = other_nodes
 
     total, pairs = 0.0, 0
-    for source in np.unique(np.linspace(0, len(nodes) - 1, MOST_SOURCES).astype(int)):
+    for source in np.unique(np.linspace(0, len(nodes) - 1, MAX_SOURCES).astype(int)):
         true = csgraph.dijkstra(graph, indices=nodes[source])[nodes]
         counted = np.isfinite(true) & (true >= SHORTEST_PATH)
         pairs += counted.sum()

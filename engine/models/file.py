@@ -10,7 +10,7 @@ import safetensors
 import safetensors.torch
 from torch import Tensor, nn
 
-from engine.errors import Refusal
+from engine.errors import ModelError
 from engine.files import staged
 from engine.models.card import FORMAT_VERSION, TASKS, ModelCard
 from engine.networks.gib_rss import GibRss
@@ -33,7 +33,7 @@ def shipped_path(task: str) -> Path:
 def named(name: str) -> Path:
     """A file or, for landcover or roads, that shipped model."""
     if name == "shipped":
-        raise Refusal("There are two shipped models. Use --model landcover or --model roads.")
+        raise ModelError("There are two shipped models. Use --model landcover or --model roads.")
     return shipped_path(name) if name in TASKS.values() else Path(name)
 
 
@@ -54,19 +54,19 @@ def save(model: Model, path: Path) -> None:
 
 def load(path: Path) -> Model:
     if not path.is_file():
-        raise Refusal(f"There is no model file at {path}. Check the path.")
+        raise ModelError(f"There is no model file at {path}. Check the path.")
     try:
         with safetensors.safe_open(path, "pt") as stored:
             fields = json.loads((stored.metadata() or {})[CARD_KEY])
             if fields["format_version"] > FORMAT_VERSION:
-                raise Refusal(f"{path} was made by a newer LandGraph. Update LandGraph to use it.")
+                raise ModelError(f"{path} was made by a newer LandGraph. Update LandGraph to use it.")
             model = build(ModelCard.from_fields(fields))
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
             if stored.metadata()[CHECKSUM_KEY] != _checksum(tensors):
                 raise ValueError("the weights have changed")
             model.network.load_state_dict(tensors)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise Refusal(
+        raise ModelError(
             f"{path} is damaged or is not a LandGraph model. Use a model.safetensors that LandGraph trained."
         ) from error
     model.network.eval()

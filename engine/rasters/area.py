@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.errors import InputError
 from engine.rasters.features import Burner, frame_of, read_features
 from engine.rasters.grid import Grid
 
@@ -13,7 +13,7 @@ def read_area(source: str, grid: Grid) -> shapely.Geometry:
     """The polygons' part on the raster, in pixel coordinates. It may be empty."""
     features = read_features(source, grid)
     if 0 <= features.dimension < 2:
-        raise Refusal(f"{source} has no polygons to limit the work to. Choose a polygon layer.")
+        raise InputError(f"{source} has no polygons to limit the work to. Choose a polygon layer.")
     return shapely.union_all(features.geometries) & frame_of(grid)
 
 
@@ -23,7 +23,7 @@ class Area(Burner):
     def __init__(self, source: str, grid: Grid) -> None:
         shape = read_area(source, grid)
         if shape.area < 0.01:
-            raise Refusal("The area does not overlap the raster. Check both, and their coordinate systems.")
+            raise InputError("The area does not overlap the raster. Check both, and their coordinate systems.")
         parts = shapely.get_parts(shape)
         parts = parts[shapely.area(parts) > 0]
         super().__init__(parts, np.ones(len(parts), np.uint8), 0)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rasterio.io import DatasetReader
 
-from engine.errors import Refusal
+from engine.errors import InputError
 
 COLOURS = ("red", "green", "blue")
 _SHORT_NAMES = {"r": "red", "g": "green", "b": "blue", "n": "other", "b04": "red", "b03": "green", "b02": "blue"}
@@ -21,12 +21,14 @@ def choose_bands(dataset: DatasetReader, chosen: Sequence[int] | None, wanted: S
     else:
         bands = tuple(chosen) * 3 + extra if len(chosen) == 1 else tuple(chosen)
     if len(bands) != len(wanted):
-        raise Refusal(f"The model takes {len(wanted)} bands ({', '.join(wanted)}). Name that many, or one grey band.")
+        raise InputError(
+            f"The model takes {len(wanted)} bands ({', '.join(wanted)}). Name that many, or one grey band."
+        )
     for band in bands:
         if not 1 <= band <= dataset.count:
-            raise Refusal(f"{dataset.name} has no band {band}. Choose bands from 1 to {dataset.count}.")
+            raise InputError(f"{dataset.name} has no band {band}. Choose bands from 1 to {dataset.count}.")
         if dataset.dtypes[band - 1].startswith("complex"):
-            raise Refusal(f"{dataset.name} holds complex numbers, as radar does. Choose an optical image.")
+            raise InputError(f"{dataset.name} holds complex numbers, as radar does. Choose an optical image.")
     return bands
 
 
@@ -38,7 +40,7 @@ def _colour_bands(dataset: DatasetReader) -> tuple[int, ...]:
         if all(colour in meanings for colour in COLOURS):
             return tuple(meanings.index(colour) + 1 for colour in COLOURS)
         if {"red", "green", "other"} <= set(meanings):
-            raise Refusal(
+            raise InputError(
                 f"{dataset.name} is a false-colour image with no blue band, and the model needs true colour. "
                 "Choose a true-colour image, or name the bands to use them anyway."
             )

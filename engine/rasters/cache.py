@@ -4,16 +4,16 @@ import numpy as np
 import rasterio
 from rasterio.io import DatasetReader
 
-LEAST_BYTES, MOST_BYTES = 48 << 20, 768 << 20
+MIN_BYTES, MAX_BYTES = 48 << 20, 768 << 20
 
 
 def block_cache(dataset: DatasetReader, rows: int) -> rasterio.Env:
     """Hold `rows` rows of a raster stored in strips, so that tiles side by side decode each strip once."""
-    return rasterio.Env(GDAL_CACHEMAX=LEAST_BYTES + min(min(rows, dataset.height) * _row_bytes(dataset), MOST_BYTES))
+    return rasterio.Env(GDAL_CACHEMAX=MIN_BYTES + min(min(rows, dataset.height) * _row_bytes(dataset), MAX_BYTES))
 
 
 def rows_that_fit(dataset: DatasetReader) -> int:
-    return MOST_BYTES // max(_row_bytes(dataset), 1)
+    return MAX_BYTES // max(_row_bytes(dataset), 1)
 
 
 def _row_bytes(dataset: DatasetReader) -> int:

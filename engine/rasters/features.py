@@ -17,7 +17,7 @@ from rasterio.crs import CRS
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.errors import InputError
 from engine.rasters.grid import Grid
 
 LAYER_SEPARATOR = "|layername="
@@ -43,7 +43,7 @@ class Features:
         )
 
     def of_main_kind(self) -> "Features":
-        """Without the stray lines and points that mending a polygon can leave."""
+        """Without the stray lines and points that fixing a polygon can leave."""
         return self.where(shapely.get_dimensions(self.geometries) == self.dimension)
 
 
@@ -60,25 +60,29 @@ def read_features(source: str, grid: Grid, field: str | None = None) -> Features
     try:
         layers = [name for name, kind in pyogrio.list_layers(path) if kind]
         if not layer and len(layers) > 1:
-            raise Refusal(
+            raise InputError(
                 f"{path} has the layers {', '.join(layers)}. Name one, as '{path}{LAYER_SEPARATOR}{layers[0]}'."
             )
         if not layers:
-            raise Refusal(f"{path} has no layer with geometry. Choose a vector layer.")
+            raise InputError(f"{path} has no layer with geometry. Choose a vector layer.")
         info = pyogrio.read_info(path, layer or layers[0])
         # A GeoPackage has names for having no CRS.
         crs = CRS.from_user_input(info["crs"]) if info["crs"] and '"Undefined' not in info["crs"][:30] else None
         listed, bounds = ", ".join(info["fields"]) or "none", grid.bounds_in(crs)
         wanted = [name for name in info["fields"] if field and name.casefold() == field.casefold()][:1]
         if field and not wanted:
-            raise Refusal(f"{source} has no field '{field}'. Its fields are: {listed}.")
+            raise InputError(f"{source} has no field '{field}'. Its fields are: {listed}.")
         _, _, shapes, columns = pyogrio.raw.read(path, layer or layers[0], columns=wanted, force_2d=True, bbox=bounds)
     except UnicodeDecodeError as error:
-        raise Refusal(f"The text in {source} is not in the encoding that it states. Save it again as UTF-8.") from error
+        raise InputError(
+            f"The text in {source} is not in the encoding that it states. Save it again as UTF-8."
+        ) from error
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         if not os.path.exists(path):
-            raise Refusal(f"There is no file at {path}. Check the path.") from error
-        raise Refusal(f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like.") from error
+            raise InputError(f"There is no file at {path}. Check the path.") from error
+        raise InputError(
+            f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like."
+        ) from error
 
     geometries = shapely.from_wkb(shapes, on_invalid="fix")
     rows = np.flatnonzero(~shapely.is_missing(geometries) & ~shapely.is_empty(geometries))

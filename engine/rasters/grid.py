@@ -8,7 +8,6 @@ import numpy as np
 import rasterio.warp
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio._err import CPLE_BaseError
 from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
@@ -17,7 +16,7 @@ from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.errors import GdalError, InputError
 
 Points = NDArray[np.float64]
 """[points, 2], as x and y, or as column and row."""
@@ -42,7 +41,7 @@ class Grid:
         try:
             chosen = CRS.from_user_input(crs) if crs else None
         except (CRSError, ValueError) as error:
-            raise Refusal(f"'{crs}' is not a coordinate system. Give one such as EPSG:32633.") from error
+            raise InputError(f"'{crs}' is not a coordinate system. Give one such as EPSG:32633.") from error
         grid = Grid(dataset.height, dataset.width, chosen or dataset.crs or None, dataset.transform)
         gcps, gcps_crs = dataset.gcps
         if grid.transform.is_identity and len(gcps) >= 3:
@@ -107,7 +106,7 @@ class Grid:
             try:
                 with rasterio.Env():
                     bounds = rasterio.warp.transform_bounds(self.crs, crs, *bounds)
-            except CPLE_BaseError:
+            except GdalError:
                 return None
         return bounds if np.isfinite(bounds).all() and bounds[0] < bounds[2] else None
 
@@ -129,8 +128,8 @@ class Grid:
                     shapely.segmentize(geometries, longest),
                     lambda points: np.column_stack(rasterio.warp.transform(crs, self.crs, *points.T)),
                 )
-            except CPLE_BaseError as error:
-                raise Refusal(f"{source} cannot be placed on the raster. Check both coordinate systems.") from error
+            except GdalError as error:
+                raise InputError(f"{source} cannot be placed on the raster. Check both coordinate systems.") from error
         return shapely.transform(geometries, self.to_pixels)
 
     def _transformer(self) -> GCPTransformer | RPCTransformer:
@@ -151,7 +150,7 @@ class Grid:
             return on_map
         try:
             true = _steps(np.column_stack(rasterio.warp.transform(crs, EARTH_CENTRED, *points.T, 0 * points[:, 0])))
-        except CPLE_BaseError:
+        except GdalError:
             return on_map * np.nan
         # In a system made for measuring, such as UTM, users expect that system's own metres.
         faithful = np.allclose(np.linalg.norm(true, axis=2), np.linalg.norm(on_map, axis=2), rtol=0.003, atol=0)
@@ -163,7 +162,7 @@ class Grid:
             return None
         width, height = np.linalg.norm(self.ground_steps(np.array([[self.width / 2, self.height / 2]]))[0], axis=1)
         if not 0 < width * height < math.inf:
-            raise Refusal("The raster's coordinates do not fit its coordinate system. Assign it the right one.")
+            raise InputError("The raster's coordinates do not fit its coordinate system. Assign it the right one.")
         return float(height), float(width)
 
 

@@ -9,11 +9,10 @@ from xml.etree import ElementTree  # nosec B405
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
-from rasterio._err import CPLE_BaseError
 from rasterio.enums import Resampling
-from rasterio.errors import RasterioError
 from rasterio.windows import Window, subdivide
 
+from engine.errors import GdalError
 from engine.files import cannot_write
 from engine.models.card import MapClass
 from engine.rasters.cache import block_cache
@@ -109,7 +108,7 @@ class ResultWriter:
     def _writing(self) -> Iterator[None]:
         try:
             yield
-        except (RasterioError, CPLE_BaseError) as error:
+        except GdalError as error:
             raise cannot_write(self.shown_as) from error
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window, subdivide
 
-from engine.errors import Refusal
+from engine.errors import InputError
 from engine.models.card import ROAD_NAMES, MapClass
 from engine.rasters.grid import Grid, Points
 from engine.rasters.options import ReadOptions, in_range
@@ -137,14 +137,14 @@ class RoadMap(SavedMap):
         if title == "road probability":
             return lambda values: values
         if title == "confidence":
-            raise Refusal(f"{name} is the confidence of a land-cover map. {wanted}")
+            raise InputError(f"{name} is the confidence of a land-cover map. {wanted}")
         if classes := self.classes:
             roads = [each.value for each in classes if each.name.casefold() in ROAD_NAMES]
             if not roads:
-                raise Refusal(f"{name} has no class named road. {wanted}")
+                raise InputError(f"{name} has no class named road. {wanted}")
             return lambda values: (values == roads[0]) * np.uint8(100)
         if self.is_colour_picture():
-            raise Refusal(f"{name} is a colour picture. {wanted}")
+            raise InputError(f"{name} is a colour picture. {wanted}")
         levels: set[float] = set()
         highest, has_zero = 0.0, False
         for window in self.windows():
@@ -160,7 +160,7 @@ class RoadMap(SavedMap):
             return lambda values: (values > highest / 2) * np.uint8(100)
         if min(levels) < 0 or highest > 255 or levels == {1, 255} or 1 < highest < 50:
             shown = ", ".join(f"{level:g}" for level in sorted(levels)[:6])
-            raise Refusal(
+            raise InputError(
                 f"{name} holds the values {shown}, so it is unclear which is road. Mark no-data, or {wanted.lower()}"
             )
         certain = 1 if highest <= 1 else 100 if highest <= 100 else 255

@@ -10,7 +10,7 @@ import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 
-from engine.errors import Refusal, Unopenable
+from engine.errors import InputError, RasterOpenError
 
 warnings.simplefilter("ignore", NotGeoreferencedWarning)
 
@@ -36,13 +36,13 @@ def open_raster(source: str | os.PathLike[str]) -> DatasetReader:
     except (RasterioError, ValueError) as error:
         if os.path.exists(source):
             cause = "is not a raster, or is damaged" if os.access(source, os.R_OK) else "may not be read by you"
-            raise Unopenable(f"{source} {cause}. Choose an image such as a GeoTIFF, JPEG or PNG.") from error
+            raise RasterOpenError(f"{source} {cause}. Choose an image such as a GeoTIFF, JPEG or PNG.") from error
         if source.startswith("/vsi") or ":" in source[2:]:
-            raise Unopenable(f"Cannot open {source} ({error}). Check the address.") from error
-        raise Refusal(f"There is no file at {source}. Check the path.") from error
+            raise RasterOpenError(f"Cannot open {source} ({error}). Check the address.") from error
+        raise InputError(f"There is no file at {source}. Check the path.") from error
     if not dataset.count:
         with dataset:
-            raise Refusal(
+            raise InputError(
                 f"{source} has no bands of its own. Name one of its parts: {' '.join(dataset.subdatasets[:3])}"
             )
     return dataset
@@ -85,7 +85,7 @@ def reading(dataset: DatasetReader) -> Iterator[None]:
         with rasterio.Env():
             yield
     except RasterioError as error:
-        raise Refusal(
+        raise InputError(
             f"Part of {dataset.name} cannot be read: it is damaged, cut short or out of reach "
             f"({error.__cause__ or error}). Fetch or export it again."
         ) from error

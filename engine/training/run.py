@@ -11,18 +11,18 @@ import torch
 
 from engine.datasets.crops import CropSampler
 from engine.datasets.folder import read_split
-from engine.errors import Cancelled, Refusal
+from engine.errors import Cancelled, TrainingError
+from engine.evaluation.validation import validate
 from engine.inference.segmenter import Segmenter
-from engine.metrics.validation import validate
 from engine.models import file as model_file
 from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.progress import Progress
+from engine.training.distributed import ProcessGroup
 from engine.training.new_model import bands_of, new_model, parent_of
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
-from engine.training.team import Team
 from engine.training.trainer import Trainer, last_model
 
 CHECKPOINT_SECONDS = 60
@@ -48,8 +48,8 @@ class Position:
 
 class Run:
     def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
-        self.team = team = Team(plan.device)
-        self.out, self.progress, checkpoint = out, progress if team.leads else Progress(), out / CHECKPOINT_FILE
+        self.group = group = ProcessGroup(plan.device)
+        self.out, self.progress, checkpoint = out, progress if group.is_main else Progress(), out / CHECKPOINT_FILE
         resumed = last_model(checkpoint) if resume and checkpoint.exists() else None
         parent = resumed or parent_of(plan)
         training, self.validation = (
@@ -57,7 +57,7 @@ class Run:
             for part in ("train", "val")
         )
         if plan.epochs and not plan.steps:
-            in_a_step = team.size * plan.batch * plan.crop**2
+            in_a_step = group.size * plan.batch * plan.crop**2
             plan = replace(plan, steps=math.ceil(plan.epochs * sum(split.pixels for split in training) / in_a_step))
         self.plan = plan
         torch.manual_seed(plan.seed)
@@ -68,24 +68,24 @@ class Run:
         )
         if parent and not resumed and parent.card.task == model.card.task == "landcover":
             inherit_classes(model, parent, self.crops)
-        self.trainer = Trainer(model, plan, team)
+        self.trainer = Trainer(model, plan, group)
         self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
         if resumed:
             self._take_up(Plan.load(out))
         # Neither a resumed run nor another process may draw the same crops.
-        self.crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, team.rank])
+        self.crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, group.rank])
         torch.manual_seed(int(self.crops.rng.integers(1 << 62)))
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
-        if team.leads:
+        if group.is_main:
             plan.save(out)
-        processes = f", in {team.size} processes" * (team.size > 1)
-        self.progress.note(f"Training {plan.architecture.upper()} on {team.device}{processes}.")
+        processes = f", in {group.size} processes" * (group.size > 1)
+        self.progress.note(f"Training {plan.architecture.upper()} on {group.device}{processes}.")
 
     def _take_up(self, stored: Plan) -> None:
         plan, best = self.plan, self.out / MODEL_FILE
         if self.position.done >= 1 and (plan.steps, plan.minutes) != (stored.steps, stored.minutes):
-            raise Refusal(f"The run in {self.out} has finished. To train on, start a new one with --from {best}.")
+            raise TrainingError(f"The run in {self.out} has finished. To train on, start a new one with --from {best}.")
         if plan.shares != stored.shares and best.exists():
             self.position.best = self._score(model_file.load(best))[1]
 
@@ -97,14 +97,14 @@ class Run:
             # A long scoring would be cut off, and the checkpoint is the more precious.
             if self.losses:
                 self.position.done = min(self.position.done, 1 - 1e-6)  # so that a resumed run scores its end
-            if self.team.leads:
+            if self.group.is_main:
                 self._checkpoint()
                 if self.losses and (self.validation_seconds < SAVING_SECONDS or self.position.best < 0):
                     self._keep_if_best()
                 self._report()
             raise
-        self.team.part()
-        if self.team.leads:
+        self.group.close()
+        if self.group.is_main:
             self._report()
             self.progress.note(f"The best model is {self.out / MODEL_FILE}.")
 
@@ -115,8 +115,8 @@ class Run:
         while position.done < 1:
             before = position.done
             self._step(started + budget)
-            position.done = self.team.agree(position.done)
-            if not self.team.leads:
+            position.done = self.group.broadcast(position.done)
+            if not self.group.is_main:
                 self.losses.clear()
                 continue
             now = time.monotonic()
@@ -140,7 +140,7 @@ class Run:
         plan, position, started = self.plan, self.position, time.monotonic()
         losses = self.trainer.step(self.crops.batch(plan.batch), position.done)
         if not math.isfinite(sum(losses.values())):
-            raise Refusal(f"The loss is not finite at step {self.trainer.steps}. Lower --learning-rate.")
+            raise TrainingError(f"The loss is not finite at step {self.trainer.steps}. Lower --learning-rate.")
         self.losses.append(losses)
         took = time.monotonic() - started
         if len(self.losses) <= 3 and (not self.validation_seconds or self.trainer.steps <= 3):

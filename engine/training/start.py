@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from engine.datasets.crops import CropSampler
-from engine.errors import Refusal
+from engine.errors import DownloadError, ModelError
 from engine.models.card import name_key
 from engine.models.file import Model
 from engine.networks.layers import OUTPUT_STRIDE
@@ -27,7 +27,7 @@ def start_from_imagenet(model: Model) -> None:
             hf_hub_download(IMAGENET_MODEL, "model.safetensors", revision=IMAGENET_REVISION)
         )  # nosec B615
     except Exception as error:
-        raise Refusal(
+        raise DownloadError(
             f"Cannot download the ImageNet weights ({IMAGENET_MODEL}) from huggingface.co. "
             "Connect to the internet, or use --from shipped or --from scratch."
         ) from error
@@ -72,7 +72,7 @@ def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
 def _load_what_fits(model: Model, tensors: dict[str, Tensor]) -> None:
     own = model.network.state_dict()
     if len(own[FIRST_LAYER]) != len(tensors[FIRST_LAYER]):
-        raise Refusal("Those starting weights are of another width. Use --from scratch, or a model of this width.")
+        raise ModelError("Those starting weights are of another width. Use --from scratch, or a model of this width.")
     # Added bands start with no effect.
     first = torch.zeros_like(own[FIRST_LAYER])
     shared = min(first.shape[1], tensors[FIRST_LAYER].shape[1])

@@ -12,13 +12,13 @@ from torch import Tensor
 
 from engine.datasets.appearance import vary
 from engine.datasets.crops import Batch
-from engine.errors import Refusal
+from engine.errors import ModelError
 from engine.files import staged
 from engine.models.card import ModelCard
 from engine.models.file import Model, build
+from engine.training.distributed import ProcessGroup
 from engine.training.losses import landcover_terms, road_terms
 from engine.training.plan import Plan
-from engine.training.team import Team
 
 WARM_UP = 0.03
 AVERAGING = 0.998
@@ -39,20 +39,20 @@ def last_model(checkpoint: Path) -> Model:
             names = model.network.state_dict()
             model.network.eval().load_state_dict({name: stored.get_tensor(f"average/{name}") for name in names})
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
-        raise Refusal(f"{checkpoint} is damaged. Start a new run, with --from the model beside it.") from error
+        raise ModelError(f"{checkpoint} is damaged. Start a new run, with --from the model beside it.") from error
     return model
 
 
 class Trainer:
-    def __init__(self, model: Model, plan: Plan, team: Team) -> None:
-        device = team.device
+    def __init__(self, model: Model, plan: Plan, processes: ProcessGroup) -> None:
+        device = processes.device
         self.card, self.plan, self.device = model.card, plan, device
         self.network = model.network.to(device.place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
         for module in self.network.modules():
             if plan.keep_statistics and isinstance(module, torch.nn.BatchNorm2d):
                 module.eval()
         self.average = copy.deepcopy(self.network).eval().requires_grad_(False)
-        self.shared = team.share(self.network)
+        self.shared = processes.wrap(self.network)
         groups = [
             {
                 "params": [

@@ -15,11 +15,11 @@ import shapely
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from engine.errors import Refusal
+from engine.errors import OutputError, TooLargeError
 from engine.files import cannot_write, check_suffix, staged
 from engine.rasters.grid import Grid
 
-MOST_PIXELS = 2.5e9
+MAX_PIXELS = 2.5e9
 BATCH_BYTES = 16 << 20
 STYLE_TEXTS = (
     "f_table_catalog", "f_table_schema", "f_table_name", "f_geometry_column", "styleName", "styleQML", "styleSLD",
@@ -98,9 +98,9 @@ class LayerWriter:
 def check(path: Path, pixels: int, layers: Sequence[str]) -> None:
     """Refuse early what `updating` would refuse late."""
     check_suffix(path, "a GeoPackage", ".gpkg")
-    if pixels > MOST_PIXELS:
-        raise Refusal(
-            f"The map has {pixels / 1e9:.1f} gigapixels, and vectors are made from {MOST_PIXELS / 1e9} at most. "
+    if pixels > MAX_PIXELS:
+        raise TooLargeError(
+            f"The map has {pixels / 1e9:.1f} gigapixels, and vectors are made from {MAX_PIXELS / 1e9} at most. "
             "Limit it to an area."
         )
     with staged(path, keep=False):
@@ -113,10 +113,10 @@ def check(path: Path, pixels: int, layers: Sequence[str]) -> None:
             styled = "SELECT f_table_name FROM layer_styles WHERE styleName = 'LandGraph'"
             own = {name for (name,) in database.execute(styled)} if "layer_styles" in tables else set()
     except sqlite3.Error as error:
-        raise Refusal(f"{path} is there already, and is not a GeoPackage. Choose another name.") from error
+        raise OutputError(f"{path} is there already, and is not a GeoPackage. Choose another name.") from error
     for name in tables:
         if name.lower() in layers and name.removesuffix("_summary") not in own:
-            raise Refusal(
+            raise OutputError(
                 f"{path} has a layer '{name}' that LandGraph did not make. Rename it, or choose another file."
             )
 
@@ -139,7 +139,7 @@ def updating(path: Path, grid: Grid) -> Iterator[GeoPackage]:
                     yield GeoPackage(scratch, grid)
                     original.execute("BEGIN IMMEDIATE")  # fails if it stays locked, where `backup` would wait for ever
                     if original.execute("PRAGMA data_version").fetchone() != version:
-                        raise Refusal(f"{path} was edited while the layers were being made. Run this again.")
+                        raise OutputError(f"{path} was edited while the layers were being made. Run this again.")
                     original.rollback()
                     with closing(sqlite3.connect(scratch)) as copy:
                         copy.backup(original)

@@ -43,7 +43,7 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
         report = client.run("check", ["--device=cpu"], steps, python)
         environment.switch_to(folder)
         if gpu and (shutil.which("nvidia-smi") or sys.platform == "darwin"):
-            # After the switch: a driver that needs mending should not cost the download.
+            # After the switch: a driver that needs fixing should not cost the download.
             report = client.run("check", [f"--device={settings.device()}"], steps, python)
         return python, report["device"]
     finally:
@@ -115,5 +115,5 @@ def _run(command: Sequence[str], variables: Mapping[str, str], steps: QgsProcess
             begun, ended = (sum(each.startswith(word) for each in said) for word in ("Downloading", "Downloaded"))
             steps.setCurrentStep(2 + 6 * ended // max(begun, ended, 1))
     if process.returncode:
-        message = tr("The set-up failed, and nothing was changed. Mend this and run it again: {cause}")
+        message = tr("The set-up failed, and nothing was changed. Fix this and run it again: {cause}")
         raise QgsProcessingException(message.format(cause=" ".join(said[-4:])))

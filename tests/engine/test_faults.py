@@ -161,7 +161,7 @@ def test_a_named_device_that_is_unusable_is_refused(scene, out):
 
 
 def test_a_gpu_that_torch_cannot_start_is_not_swapped_for_the_cpu(monkeypatch):
-    from engine.inference import device
+    from engine.runtimes import device
 
     monkeypatch.setattr(torch.version, "cuda", "13.0")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

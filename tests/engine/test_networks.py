@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from engine.inference.device import Device
 from engine.inference.segmenter import Segmenter
 from engine.models import file as model_file
 from engine.networks.gib_rss import GibRss
 from engine.networks.hns_gnn import HnsGnn
 from engine.networks.settings import GibRssSettings, HnsGnnSettings
+from engine.runtimes.device import Device
 from engine.training.losses import landcover_terms, road_terms
 from engine.training.plan import LossWeights
 

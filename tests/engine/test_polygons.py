@@ -13,9 +13,9 @@ from scipy.ndimage import gaussian_filter
 from engine.errors import Refusal
 from engine.progress import Progress
 from engine.rasters.grid import Grid
-from engine.vectors import regions
-from engine.vectors.layers import write_landcover
-from engine.vectors.polygons import trace_polygons
+from engine.vectors.polygons import regions
+from engine.vectors.polygons.layers import write_landcover
+from engine.vectors.polygons.tracing import trace_polygons
 from engine.vectors.settings import VectorSettings
 
 

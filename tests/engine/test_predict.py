@@ -10,13 +10,13 @@ from scenes import CRS, TRANSFORM, iou, read, run, save, save_features
 from engine import __version__
 from engine.drawn_scene import draw_scene
 from engine.inference import tiles
-from engine.inference.device import Device
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.inference.tile_reader import read_tile
 from engine.models import file as model_file
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
+from engine.runtimes.device import Device
 
 
 def segmenter(task, device="cpu"):
@@ -58,7 +58,7 @@ def test_tiles_leave_no_seams(task, tmp_path, monkeypatch):
     with Imagery(str(tmp_path / "wide.tif")) as imagery:
         stream = Stream(imagery, segmenter(task))
         whole = stream.whole("classes")
-        monkeypatch.setattr(tiles, "MOST_SOURCE_CORE", 256)
+        monkeypatch.setattr(tiles, "MAX_SOURCE_CENTRE", 256)
         assert len(stream.tiling()) == 9
         tiled = stream.whole("classes")
     assert (whole == tiled).mean() > 0.99
@@ -127,7 +127,7 @@ def test_an_area_limits_the_work(crs, scene, clean_roads, tmp_path):
 
 
 def test_the_batch_shrinks_when_memory_runs_out(scene, monkeypatch):
-    monkeypatch.setattr(tiles, "MOST_SOURCE_CORE", 256)
+    monkeypatch.setattr(tiles, "MAX_SOURCE_CENTRE", 256)
     model = segmenter("roads")
 
     def small_device(_network, inputs):

@@ -6,10 +6,10 @@ import pytest
 from scenes import read, run, save
 
 from engine.datasets.folder import read_split
+from engine.datasets.relabelling import narrowing
 from engine.datasets.scheme import LabelScheme
 from engine.errors import Refusal
 from engine.models.card import MapClass
-from engine.training.model_labels import narrowing
 
 NAMES = ("Building", "road", "water")
 CLASSES = [{"value": value, "name": name, "colour": "#808080"} for value, name in enumerate(NAMES, 1)]

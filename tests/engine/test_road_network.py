@@ -9,7 +9,7 @@ from skimage.morphology import skeletonize
 
 from engine.errors import Refusal
 from engine.metrics.networks import score_network
-from engine.vectors import skeleton
+from engine.vectors.roads import skeleton
 
 SHAPE = (200, 200)
 ACROSS = [(-10, 100.5), (210, 100.5)]

@@ -30,7 +30,7 @@ def test_one_bad_file_among_many(scene, pixels, clean_roads, tmp_path):
 @pytest.fixture
 def strip(pixels, tmp_path, monkeypatch):
     """A 16-bit raster of 24 tiles, and its map from one process."""
-    monkeypatch.setattr(tiles, "MOST_SOURCE_CORE", 256)
+    monkeypatch.setattr(tiles, "MAX_SOURCE_CENTRE", 256)
     image = save(tmp_path / "strip.tif", np.tile(pixels[:, :128], (1, 1, 16)).astype("uint16") * 12)
     run("predict", "landcover", image, "--out", tmp_path / "alone.tif", "--device", "cpu")
     return image, read(tmp_path / "alone.tif")

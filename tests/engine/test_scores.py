@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from engine.errors import Refusal
 from engine.metrics.boundaries import boundary_counts, boundary_f
-from engine.metrics.counts import score, tally
+from engine.metrics.counts import confusion_matrix, score
 from engine.metrics.networks import score_network
 
 HOSTILE = '<b>=pond & "marsh"'
@@ -17,7 +17,7 @@ HOSTILE = '<b>=pond & "marsh"'
 @pytest.mark.parametrize("seed", range(5))
 def test_scores_equal_scikit_learns(seed):
     truth, found = np.random.default_rng(seed).integers(0, 4, (2, 500), np.uint8)
-    scores = score(tally(truth, found)[:4, :4], np.eye(4, dtype=bool), "abcd")
+    scores = score(confusion_matrix(truth, found)[:4, :4], np.eye(4, dtype=bool), "abcd")
     assert scores.confusion == metrics.confusion_matrix(truth, found).tolist()
     assert scores.overall_accuracy == pytest.approx(metrics.accuracy_score(truth, found))
     assert scores.mean_iou == pytest.approx(metrics.jaccard_score(truth, found, average="macro"))

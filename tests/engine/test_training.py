@@ -16,9 +16,9 @@ from scipy.ndimage import distance_transform_edt
 
 from engine.datasets.crops import CropSampler
 from engine.datasets.folder import read_split
+from engine.datasets.holdout import SceneLabels, hold_out
 from engine.errors import Cancelled, Refusal
 from engine.models import file as model_file
-from engine.training.holdout import SceneLabels, hold_out
 from engine.training.new_model import new_model
 from engine.training.plan import Plan
 

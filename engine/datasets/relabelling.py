@@ -11,7 +11,7 @@ from PIL import Image
 
 from engine.datasets.folder import Sample, read_split
 from engine.datasets.scheme import LabelScheme
-from engine.errors import Refusal
+from engine.errors import DatasetError, OutputError
 from engine.files import staged
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
@@ -24,9 +24,9 @@ def write_relabelled(teacher: Segmenter, classes: Sequence[str], data: Path, out
     scheme = LabelScheme.read(data / "classes.json")
     taught = _taught(teacher, classes, scheme)
     if out.exists() or out.resolve().is_relative_to(data.resolve()):
-        raise Refusal(f"{out} exists, or is inside the dataset. Name a new folder beside it.")
+        raise OutputError(f"{out} exists, or is inside the dataset. Name a new folder beside it.")
     if virtual := next(data.glob("*/*/*.[vV][rR][tT]"), None):
-        raise Refusal(f"A copy of {virtual} would lose the files that it points to. Save it as a GeoTIFF.")
+        raise DatasetError(f"A copy of {virtual} would lose the files that it points to. Save it as a GeoTIFF.")
     samples = read_split(data, "train", teacher.card.bands).samples
     table, added = narrowing(scheme, list(taught.values()))
     fields = json.loads((data / "classes.json").read_bytes())
@@ -60,7 +60,7 @@ def narrowing(scheme: LabelScheme, taught: Sequence[str]) -> tuple[NDArray[np.ui
                 if narrowed not in values:
                     values[narrowed] = next(free, NODATA)
                     if values[narrowed] == NODATA:
-                        raise Refusal("classes.json has too few unused values for the new labels. Remove some.")
+                        raise DatasetError("classes.json has too few unused values for the new labels. Remove some.")
                 row[value] = values[narrowed]
     return table, {value: names for names, value in values.items() if value not in scheme.meanings}
 
@@ -71,7 +71,9 @@ def _taught(teacher: Segmenter, classes: Sequence[str], scheme: LabelScheme) -> 
     shared = [name for each in scheme.classes if (name := name_key(each.name)) in known]
     for name in classes:
         if name_key(name) not in shared:
-            raise Refusal(f"'{name}' is not a class of both the model and the dataset. Those are: {', '.join(shared)}.")
+            raise DatasetError(
+                f"'{name}' is not a class of both the model and the dataset. Those are: {', '.join(shared)}."
+            )
     return {known[name_key(name)]: name_key(name) for name in classes}
 
 

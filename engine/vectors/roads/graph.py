@@ -10,7 +10,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.vectors.skeleton import CONFIDENCE, WIDTH, Path, Skeleton
+from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, Path, Skeleton
 
 PINHOLE_RADIUS = 1.5
 """In metres. A loop round a smaller hole in the road is noise."""

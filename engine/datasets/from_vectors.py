@@ -16,7 +16,8 @@ import shapely
 from PIL import Image
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.datasets.holdout import SceneLabels, hold_out
+from engine.errors import DatasetError
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import Tile, scales, spans
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard, name_key
@@ -27,16 +28,15 @@ from engine.rasters.features import Burner, Features, Geometries, buffered, clip
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA
-from engine.training.holdout import SceneLabels, hold_out
 
 CHIP = 512
-MOST_CHIPS = 400
+MAX_CHIPS = 400
 CORRIDOR_M = 25
 """With no area, the ground this near a road line is taken to have no other road."""
 
 
 @dataclass(frozen=True)
-class OwnLabels:
+class VectorLabels:
     images: Sequence[tuple[str, ReadOptions]]
     labels: str
     field: str | None
@@ -54,7 +54,7 @@ class _Scene:
 
 
 def write_dataset(
-    given: OwnLabels, card: ModelCard, pixel_size_m: float | None, folder: Path, progress: Progress
+    given: VectorLabels, card: ModelCard, pixel_size_m: float | None, folder: Path, progress: Progress
 ) -> None:
     """`card` gives the task, the bands, the default pixel size and the colours of classes that it knows."""
     roads = card.task == "roads"
@@ -68,7 +68,7 @@ def write_dataset(
             scenes.append(_Scene(imagery, features, size, _surfaces(features, given.width_m, size) if roads else None))
         scenes = [scene for scene in scenes if len(scene.features.geometries)]
         if not scenes:
-            raise Refusal("None of the labels lies on the imagery. Check both, and their coordinate systems.")
+            raise DatasetError("None of the labels lies on the imagery. Check both, and their coordinate systems.")
         # Finer imagery is reduced to what the starting model knows.
         native = min(math.sqrt(math.prod(scene.pixel_size_m)) for scene in scenes)
         target = pixel_size_m or round(max(native, card.pixel_size_m[0]), 3)
@@ -83,7 +83,7 @@ def write_dataset(
                 for scene, labels in zip(scenes, labelled, strict=True)
                 for tile in _tiles(scene, labels.polygons(split), target)
             ]
-            most = MOST_CHIPS if split == "train" else MOST_CHIPS // 8
+            most = MAX_CHIPS if split == "train" else MAX_CHIPS // 8
             if len(chips) > most:
                 progress.note(f"Using {most} of the {len(chips):,} labelled squares for {split}.")
                 chips = [chips[index] for index in sorted(np.random.default_rng(0).choice(len(chips), most, False))]
@@ -93,7 +93,7 @@ def write_dataset(
                     written += outcome
                     progress.advance(0)
             if not written:
-                raise Refusal(
+                raise DatasetError(
                     "The labels cover too little imagery to train on and to score. Draw more, or larger ones."
                 )
     scheme = {"pixel_size_m": target, "ignore": NODATA, "classes": [asdict(each) for each in classes]}
@@ -101,12 +101,12 @@ def write_dataset(
     progress.note(f"Classes: {', '.join(f'{each.value} {each.name}' for each in classes)}. Pixels of {target:g} m.")
 
 
-def _labels_on(imagery: Imagery, given: OwnLabels, roads: bool) -> Features:
+def _labels_on(imagery: Imagery, given: VectorLabels, roads: bool) -> Features:
     features = read_features(given.labels, imagery.grid, None if roads else given.field)
     if 0 <= features.dimension < (1 if roads else 2):
-        raise Refusal(f"{given.labels} has no {'lines' if roads else 'polygons'}. Choose another layer of labels.")
+        raise DatasetError(f"{given.labels} has no {'lines' if roads else 'polygons'}. Choose another layer of labels.")
     if not roads and features.labels is None:
-        raise Refusal(f"Name the field that holds each polygon's class: one of {features.field_names}.")
+        raise DatasetError(f"Name the field that holds each polygon's class: one of {features.field_names}.")
     wanted = shapely.intersects(features.geometries, frame_of(imagery.grid))
     return features.where(wanted if features.labels is None else wanted & (features.labels != ""))
 
@@ -120,7 +120,9 @@ def _classes(scenes: Sequence[_Scene], card: ModelCard) -> tuple[MapClass, ...]:
     spelled = {name_key(label): label for scene in reversed(scenes) for label in reversed(_labels(scene))}
     if not 2 <= len(spelled) <= 64:
         shown = ", ".join(sorted(spelled.values())[:5])
-        raise Refusal(f"Training needs 2 to 64 classes, and the labels have {len(spelled)} ({shown}). Check the field.")
+        raise DatasetError(
+            f"Training needs 2 to 64 classes, and the labels have {len(spelled)} ({shown}). Check the field."
+        )
     if all(key.isdecimal() and key == str(int(key)) and int(key) < NODATA for key in spelled):
         values = {key: int(key) for key in sorted(spelled, key=int)}
     else:
@@ -167,8 +169,8 @@ def _tiles(scene: _Scene, polygons: Geometries, target: float) -> list[Tile]:
     if not len(polygons):
         return []
     grid, (down, across) = scene.imagery.grid, scales(scene.pixel_size_m, (target, target))
-    rows = spans(range(grid.height), grid.height, down, core=CHIP)
-    columns = spans(range(grid.width), grid.width, across, core=CHIP)
+    rows = spans(range(grid.height), grid.height, down, centre=CHIP)
+    columns = spans(range(grid.width), grid.width, across, centre=CHIP)
     # Only near the labels: a mosaic may have millions of squares.
     left, top, right, bottom = shapely.total_bounds(polygons)
     rows = [span for span in rows if span.keep.stop > top and span.keep.start < bottom]
@@ -188,12 +190,12 @@ def _write_chip(card: ModelCard, dataset: Path, split: str, chip: tuple[int, tup
     image = read_tile(scene.imagery, tile, np.round(card.mean).astype(np.uint8))
     window = Window(columns.read.start, rows.read.start, len(columns.read), len(rows.read))
     # The margin is context. Its labels belong to the neighbouring chips.
-    core = np.zeros((window.height, window.width), bool)
-    core[rows.keep_in_read, columns.keep_in_read] = image.valid
+    centre = np.zeros((window.height, window.width), bool)
+    centre[rows.keep_in_read, columns.keep_in_read] = image.valid
     labels = labelled.read(split, window, (rows.size, columns.size))
     if scene.roads:
         labels |= scene.roads.read(window, (rows.size, columns.size))  # no-data has every bit set already
-    labels[~np.asarray(Image.fromarray(core).resize(labels.shape[::-1]))] = NODATA
+    labels[~np.asarray(Image.fromarray(centre).resize(labels.shape[::-1]))] = NODATA
     if (labels == NODATA).all():
         return False
     for part in ("images", "labels"):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from engine.errors import Refusal
+from engine.errors import InputError
 from engine.models.card import ROAD_CLASSES, MapClass, name_key
 from engine.rasters.features import Burner
 from engine.rasters.grid import Grid
@@ -50,7 +50,7 @@ class RasterReference:
         self.names = {each.value: each.name for each in reference.classes}
         own, name = reference.grid, reference.dataset.name
         if reference.is_colour_picture():
-            raise Refusal(f"{name} is a colour picture. Choose a raster with one band of class values.")
+            raise InputError(f"{name} is a colour picture. Choose a raster with one band of class values.")
         if all(each.is_placed and not (each.gcps or each.rpcs) for each in (own, grid)):
             if (own.crs, own.transform, own.window) != (grid.crs, grid.transform, grid.window):
                 # A raster with no coordinate system is taken to be in the other's.
@@ -60,7 +60,9 @@ class RasterReference:
                     height=grid.height, nodata=np.nan, dtype="float32", tolerance=0.01,
                 )  # fmt: skip
         elif own.window != grid.window:
-            raise Refusal(f"{name} and the map differ in size, and cannot be placed on each other. Georeference both.")
+            raise InputError(
+                f"{name} and the map differ in size, and cannot be placed on each other. Georeference both."
+            )
 
     def read(self, window: Window) -> NDArray[np.uint8]:
         reference = self.reference
@@ -75,7 +77,7 @@ class RasterReference:
         truth = np.full(values.shape, NODATA, np.uint8)
         distinct = np.unique(values[valid])
         if len(distinct) > 256:
-            raise Refusal(f"{reference.dataset.name} holds measurements, not classes. Choose a class raster.")
+            raise InputError(f"{reference.dataset.name} holds measurements, not classes. Choose a class raster.")
         # 255 is never a class, and is the usual mark for "not labelled".
         for value in distinct[distinct != NODATA].tolist():
             truth[valid & (values == value)] = self.matcher.value_of(self.names.get(value, f"{value:g}"))

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from engine.progress import Progress, Stage
 from engine.rasters.saved_map import RoadMap
-from engine.vectors.gaps import bridge_gaps
-from engine.vectors.road_graph import Road, RoadGraph
+from engine.vectors.roads.gaps import bridge_gaps
+from engine.vectors.roads.graph import Road, RoadGraph
+from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, trace_skeleton
 from engine.vectors.settings import VectorSettings
-from engine.vectors.skeleton import CONFIDENCE, WIDTH, trace_skeleton
 
 TOLERANCE = 0.6
 """In metres, or in pixels where those are larger."""

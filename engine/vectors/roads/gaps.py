@@ -13,8 +13,8 @@ from scipy.spatial import KDTree
 
 from engine.rasters.result import NODATA
 from engine.rasters.saved_map import RoadMap
-from engine.vectors.road_graph import Road, RoadGraph
-from engine.vectors.skeleton import CONFIDENCE, WIDTH, Path
+from engine.vectors.roads.graph import Road, RoadGraph
+from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, Path
 
 HEADING_METRES = 14
 CONE_DEGREES = 45

@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from engine.vectors.chains import Indices, find, order_chains
-from engine.vectors.regions import OUTSIDE, Strip
+from engine.vectors.polygons.regions import OUTSIDE, Strip
 
 TOLERANCE = 0.7
 """In pixels. Arcs are at least 0.707 apart, so simplifying cannot carry one clean over another."""

@@ -13,9 +13,9 @@ from engine.parallel import ordered_map
 from engine.progress import Progress, Stage
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA
-from engine.vectors.arcs import Arcs, arcs_of
 from engine.vectors.chains import find, order_chains, ranges
-from engine.vectors.regions import OUTSIDE, Regions
+from engine.vectors.polygons.arcs import Arcs, arcs_of
+from engine.vectors.polygons.regions import OUTSIDE, Regions
 
 SIDE = np.dtype([("region", "i4"), ("start", "i8"), ("end", "i8"), ("first", "i1"), ("last", "i1"), ("size", "i4")])
 """An arc as one of its two regions sees it: its end corners, the directions there, and its count of points."""

@@ -6,7 +6,7 @@ import subprocess  # nosec B404
 
 import torch
 
-from engine.errors import Refusal
+from engine.errors import DeviceError
 
 
 def has_nvidia_gpu() -> bool:
@@ -39,7 +39,7 @@ class Device:
             torch.ones(1, device=self.place).add_(1).cpu()
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
-            raise Refusal(f"Cannot use the device '{name}': {cause}. Choose the device cpu instead.") from error
+            raise DeviceError(f"Cannot use the device '{name}': {cause}. Choose the device cpu instead.") from error
         self.idle_gpu = asked == "auto" and self.is_cpu and has_nvidia_gpu()
         self.precision = self._fast_precision()
 

@@ -10,10 +10,10 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from engine.assessment.references import Matcher, RasterReference
-from engine.errors import Refusal, Unopenable, without_secrets
+from engine.errors import InputError, RasterOpenError, without_secrets
+from engine.evaluation.references import Matcher, RasterReference
 from engine.files import check_outputs, check_suffix, staged
-from engine.metrics.counts import Scores, score, tally
+from engine.metrics.counts import Scores, confusion_matrix, score
 from engine.metrics.networks import NetworkScores, score_network, segments
 from engine.models.card import ROAD_CLASSES, MapClass
 from engine.progress import Progress, Stage
@@ -79,7 +79,7 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
         stack.enter_context(block_cache(result.dataset, 2048))
         features = read_features(job.reference, result.grid, job.field) if is_vector(job.reference) else None
         if features and not shapely.intersects(features.geometries, frame_of(result.grid)).any():
-            raise Refusal(NO_OVERLAP)
+            raise InputError(NO_OVERLAP)
         lines = features if features and features.dimension == 1 else None
         matcher = Matcher(ROAD_CLASSES if lines else _classes_of(result))
         if roads := matcher.classes == ROAD_CLASSES:
@@ -125,8 +125,10 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
 def _open_reference(job: Comparison, kind: type[SavedMap]) -> SavedMap:
     try:
         return kind(job.reference, job.reference_reading)
-    except Unopenable as error:
-        raise Refusal(f"{job.reference} is neither a raster nor a vector layer that can be read. Check it.") from error
+    except RasterOpenError as error:
+        raise InputError(
+            f"{job.reference} is neither a raster nor a vector layer that can be read. Check it."
+        ) from error
 
 
 def _check_outputs(job: Comparison, result: SavedMap, raster: SavedMap | None) -> None:
@@ -151,7 +153,7 @@ def _classes_of(result: SavedMap) -> tuple[MapClass, ...]:
     if present <= {0, 1} or present <= {0, 255}:
         return ROAD_CLASSES
     if result.is_colour_picture() or result.dataset.units[0] == "percent" or not present <= set(range(256)):
-        raise Refusal(f"{result.dataset.name} is not a map of classes from 0 to 254. Choose a result raster.")
+        raise InputError(f"{result.dataset.name} is not a map of classes from 0 to 254. Choose a result raster.")
     return tuple(MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA}))
 
 
@@ -159,7 +161,7 @@ def _truth_of(features: Features, matcher: Matcher) -> NDArray[np.uint8]:
     if features.labels is not None:
         return matcher.values_of(features.labels)
     if matcher.classes != ROAD_CLASSES:
-        raise Refusal(f"Name the field of the reference that holds its classes: one of {features.field_names}.")
+        raise InputError(f"Name the field of the reference that holds its classes: one of {features.field_names}.")
     return np.ones(len(features.geometries), np.uint8)
 
 
@@ -177,13 +179,13 @@ def _from_features(features: Features, job: Comparison, matcher: Matcher, result
     wrong_last = np.argsort(marks, kind="stable")[: (marks != NODATA).sum()]
     discs = buffered(features.geometries[wrong_last], POINT_RADIUS_M, result.pixel_size_m)
     spots = Burner(discs, marks[wrong_last], NODATA)
-    return _Truth(lambda window: (0, spots.read(window)), tally(truth, found), "points")
+    return _Truth(lambda window: (0, spots.read(window)), confusion_matrix(truth, found), "points")
 
 
 def _by_pixel(read_truth: Callable[[Window], NDArray[np.uint8]], result: SavedMap) -> _Truth:
     def compare(window: Window) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
         truth, found = read_truth(window), result.read_classes(window)
-        return tally(truth, found), _disagreement(truth, found, isinstance(result, RoadMap))
+        return confusion_matrix(truth, found), _disagreement(truth, found, isinstance(result, RoadMap))
 
     return _Truth(compare)
 
@@ -200,18 +202,18 @@ def _score(counts: NDArray[np.int64], matcher: Matcher, job: Comparison) -> Scor
     values, names = [each.value for each in matcher.classes], [each.name for each in matcher.classes]
     if matcher.unmatched and not job.skip_unmatched:
         known = ", ".join(f"{each.value} {each.name}" for each in matcher.classes)
-        raise Refusal(
+        raise InputError(
             f"The reference has classes that the map lacks: {', '.join(sorted(matcher.unmatched)[:20])}. "
             f"The map has: {known}. Rename them, or choose to skip unmatched classes."
         )
     scores = score(counts[np.ix_(values, values)], np.eye(len(values), dtype=bool), names)
     if not scores.classes:
-        raise Refusal(NO_OVERLAP)
+        raise InputError(NO_OVERLAP)
     return scores
 
 
 def _score_lines(features: Features, result: RoadMap, progress: Progress) -> NetworkScores:
-    from engine.vectors.centrelines import build_network, in_metres  # slow to import, and only lines need it
+    from engine.vectors.roads.centrelines import build_network, in_metres  # slow to import, and only lines need it
 
     # The grid joins a side road that was snapped onto another, but lies a rounding error off it.
     noded = shapely.union_all(features.geometries & frame_of(result.grid), grid_size=0.3)

@@ -12,17 +12,17 @@ from affine import Affine
 from numpy.typing import NDArray
 
 from engine.datasets.folder import Sample, Split
-from engine.errors import Refusal
+from engine.errors import DatasetError
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.metrics.boundaries import boundary_counts, boundary_f
-from engine.metrics.counts import Scores, score, tally
+from engine.metrics.counts import Scores, confusion_matrix, score
 from engine.metrics.networks import NetworkScores, score_network
 from engine.progress import Progress
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA, Legend, ResultWriter, pixel_size_tags
 from engine.rasters.saved_map import RoadMap, to_mask
-from engine.vectors.centrelines import build_network, in_metres
+from engine.vectors.roads.centrelines import build_network, in_metres
 from engine.vectors.settings import VectorSettings
 
 
@@ -50,7 +50,7 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
             layer = Stream(imagery, segmenter).whole("confidence" if roads else "classes")
         labels, seen = sample.read_labels(), layer != NODATA
         mapped = to_mask(layer) if roads else layer
-        counts[sample.name] = tally(labels, mapped)[:, values]
+        counts[sample.name] = confusion_matrix(labels, mapped)[:, values]
         for index in range(roads, len(names)):
             truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
             outlines[names[index]].append(boundary_counts(truth, mapped == values[index], known))
@@ -61,7 +61,7 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
 
     pooled = score(np.sum(list(counts.values()), 0), allowed, names, split.scheme.unscored)
     if not pooled.classes:
-        raise Refusal(
+        raise DatasetError(
             f"{split.name} has no labels of the model's classes ({', '.join(names)}). Check its classes.json."
         )
     per_image = {stem: score(each, allowed, names, split.scheme.unscored) for stem, each in counts.items()}

@@ -1,1 +1,0 @@
-"""Comparing a finished map with a reference."""

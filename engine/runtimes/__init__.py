@@ -1,0 +1,1 @@
+"""From pixels to logits, on a device."""

@@ -1,0 +1,1 @@
+"""From a class raster to smooth polygons that share their edges."""

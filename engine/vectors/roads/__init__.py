@@ -1,0 +1,1 @@
+"""From a road raster to centrelines, junctions, surface and borders."""
