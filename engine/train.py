@@ -14,7 +14,8 @@ from engine import cli
 from engine.errors import OptionError, OutputError
 from engine.files import staged
 from engine.models.card import TASKS, name_key
-from engine.networks.settings import GibRssSettings, HnsGnnSettings
+from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.hns_gnn.settings import HnsGnnSettings
 from engine.progress import Progress
 from engine.training.plan import CHECKPOINT_FILE, MODEL_FILE, PLAN_FILE, LossWeights, Plan
 from engine.training.presets import PRESETS

@@ -13,9 +13,11 @@ from torch import Tensor, nn
 from engine.errors import ModelError
 from engine.files import staged
 from engine.models.card import FORMAT_VERSION, TASKS, ModelCard
-from engine.networks.gib_rss import GibRss
-from engine.networks.hns_gnn import HnsGnn
-from engine.networks.settings import GibRssSettings, HnsGnnSettings
+from engine.networks.gib_rss.network import GibRss
+from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.hns_gnn.network import HnsGnn
+from engine.networks.hns_gnn.settings import HnsGnnSettings
+from engine.networks.migrations import from_format_1
 
 CARD_KEY, CHECKSUM_KEY = "landgraph", "crc32"
 
@@ -41,7 +43,7 @@ def build(card: ModelCard) -> Model:
     """A network of the card's shape, with random weights."""
     if card.architecture == "gib-rss":
         return Model(card, GibRss(len(card.bands), len(card.classes), GibRssSettings(**card.settings)))
-    return Model(card, HnsGnn(len(card.bands), HnsGnnSettings(**card.settings)))
+    return Model(card, HnsGnn(len(card.bands), 1, HnsGnnSettings(**card.settings)))
 
 
 def save(model: Model, path: Path) -> None:
@@ -64,6 +66,8 @@ def load(path: Path) -> Model:
             tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
             if stored.metadata()[CHECKSUM_KEY] != _checksum(tensors):
                 raise ValueError("the weights have changed")
+            if not any(name.endswith(".gain") for name in tensors):
+                tensors = from_format_1(model.card.architecture, model.card.settings, tensors)[1]
             model.network.load_state_dict(tensors)
     except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise ModelError(

@@ -26,9 +26,9 @@ class ConvNorm(nn.Module):
         x = self.bn(self.conv(x))
         return x if self.linear else x.relu_()
 
-    def silenced(self) -> "ConvNorm":
-        """Start at zero, so that a residual branch leaves pretrained features as they are."""
-        nn.init.zeros_(self.bn.get_parameter("weight"))
+    def starting_at(self, size: float) -> "ConvNorm":
+        """Start small, so that a residual branch leaves pretrained features much as they are."""
+        nn.init.constant_(self.bn.get_parameter("weight"), size)
         return self
 
     def fold(self) -> None:
@@ -43,7 +43,7 @@ class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first = ConvNorm(width, width, 3)
-        self.second = ConvNorm(width, width, 3, linear=True).silenced()
+        self.second = ConvNorm(width, width, 3, linear=True).starting_at(0)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.second(self.first(x)).add_(x)

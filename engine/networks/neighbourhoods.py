@@ -60,6 +60,10 @@ class Neighbourhoods:
         x = x.reshape(-1, rows.cells, rows.cell, columns.cells, columns.cell, x.shape[-1])
         return x.transpose(2, 3).reshape(-1, rows.cell * columns.cell, x.shape[-1])
 
+    def real(self, x: Tensor) -> Tensor:
+        """[graphs, nodes]: false for the padding that fills the last cells."""
+        return self.nodes(torch.ones_like(x[:, :1]))[..., 0] > 0
+
     def pooled(self, x: Tensor) -> Tensor:
         """[batch, height, width, channels] at the keys' stride. Project these before they are shared out."""
         return pool(x, self.nodes_per_key).permute(0, 2, 3, 1)

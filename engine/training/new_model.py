@@ -8,7 +8,8 @@ from engine.datasets.folder import Split
 from engine.models import file as model_file
 from engine.models.card import ROAD_CLASSES, TASKS, MapClass, ModelCard, name_key
 from engine.models.file import Model
-from engine.networks.settings import GibRssSettings, HnsGnnSettings
+from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.hns_gnn.settings import HnsGnnSettings
 from engine.rasters.bands import COLOURS
 from engine.training.plan import CHECKPOINT_FILE, Plan
 from engine.training.start import start_from_imagenet, start_from_model

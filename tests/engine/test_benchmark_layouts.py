@@ -8,8 +8,8 @@ from scenes import run
 from torch.utils.flop_counter import FlopCounterMode
 
 from engine.datasets.folder import read_split
-from engine.networks.gib_rss import GibRss
-from engine.networks.settings import GibRssSettings
+from engine.networks.gib_rss.network import GibRss
+from engine.networks.gib_rss.settings import GibRssSettings
 from engine.training.presets import PRESETS
 
 BLUE, RED, BLACK = (0, 0, 255), (252, 0, 3), (0, 0, 0)

@@ -8,14 +8,15 @@ import torch
 from scipy import special, stats
 from scipy.spatial.distance import cdist
 
-from engine.networks.bottleneck import KEEP_PRIOR, FeatureBottleneck, LearnedMasks, adjacency_information
-from engine.networks.graph_block import GraphBlock
-from engine.networks.graph_layers import make_layer, nearest, pass_messages
-from engine.networks.hns_gnn import ElementAttention
+from engine.networks.branch import measures
+from engine.networks.gib_rss.bottleneck import KEEP_PRIOR, FeatureBottleneck, LearnedMasks, adjacency_information
+from engine.networks.gib_rss.graph_block import GraphBlock, Views
+from engine.networks.gib_rss.graph_layers import make_layer, nearest, pass_messages
+from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.hns_gnn.network import ElementAttention
+from engine.networks.hns_gnn.structure_gnn import CoAttention, LatentGraph
 from engine.networks.layers import upsample
 from engine.networks.neighbourhoods import Neighbourhoods
-from engine.networks.settings import GibRssSettings
-from engine.networks.structure_gnn import CoAttention, LatentGraph
 from engine.training import losses
 
 
@@ -68,8 +69,9 @@ def test_dense_gat_equals_torch_geometric(masked):
 
 def test_graph_block_follows_eq_4_and_5():
     block = GraphBlock(8, 32, GibRssSettings()).eval()
-    for silenced in (block.project_out, block.feed_forward[2]):
-        torch.nn.init.ones_(silenced.bn.weight)
+    for last in (block.project_out, block.feed_forward[2]):
+        torch.nn.init.ones_(last.bn.weight)
+    block.branch.gain.fill_(1)
     x = torch.randn(1, 8, 4, 4)
 
     def through(layer, rows):
@@ -89,8 +91,10 @@ def test_graph_block_follows_eq_4_and_5():
 
 
 def test_aib_is_the_kl_to_uniform():
-    attention = torch.tensor([[0.5, 0.25, 0.25, 0.0], [0.25] * 4])
-    assert adjacency_information(attention).item() == pytest.approx(0.5 * math.log(2) / 2)
+    attention = torch.tensor([[0.5, 0.25, 0.25, 0.0], [0.25] * 4, [1, 0, 0, 0]])[:, None]
+    assert adjacency_information(attention, torch.tensor([True, True, False])).item() == pytest.approx(
+        0.5 * math.log(2) / 2
+    )
 
 
 def test_xib_is_the_log_ratio_to_the_mixture():
@@ -106,7 +110,7 @@ def test_xib_is_the_log_ratio_to_the_mixture():
     )
     mixture = sum(weight * stats.norm.pdf(sample, centre, spread).prod(1) for weight, centre, spread in parts)
     expected = (stats.norm.logpdf(sample, mean, std).sum(1) - np.log(mixture)).mean()
-    assert bottleneck.information(sample, mean, std).item() == pytest.approx(expected, rel=1e-4)
+    assert bottleneck.information(sample, mean, std).mean().item() == pytest.approx(expected, rel=1e-4)
 
 
 def test_masks_are_binary_and_only_in_their_view():
@@ -118,6 +122,39 @@ def test_masks_are_binary_and_only_in_their_view():
     assert mask[0].mean().item() == pytest.approx(0.5, abs=0.05)
     assert mask[1].all()
     assert divergence.item() == pytest.approx(stats.entropy([0.5, 0.5], [KEEP_PRIOR, 1 - KEEP_PRIOR]), rel=1e-4)
+
+
+def test_masks_may_differ_by_node_for_free():
+    masks = LearnedMasks(1)
+    torch.nn.init.ones_(masks.node.weight)
+    torch.nn.init.zeros_(masks.node.bias)
+    features = torch.tensor([30.0] * 9 + [-30.0]).view(1, 1, 1, 10)
+    assert masks.of_nodes(features, torch.tensor([True]))[1].item() == pytest.approx(0, abs=1e-6)
+    assert masks.measures["nodes_spread"].item() == pytest.approx(0.3)
+
+
+def test_padding_adds_nothing_to_the_penalties(monkeypatch):
+    block, x = GraphBlock(8, 32, GibRssSettings(node_view=False)), torch.randn(2, 8, 9, 9)
+    assert Neighbourhoods(x, 32, 256).real(x).sum() == 2 * 81
+
+    def penalties(padding):
+        torch.manual_seed(0)
+        monkeypatch.setattr(
+            torch.nn.functional, "pad", lambda x, sides: pad(x, sides, value=padding * (x.shape[-1] > 1))
+        )
+        views = Views(torch.tensor([True, False]), torch.tensor([False, True]))
+        block(x, views)
+        return {name: value.item() for name, value in views.penalties.items()}
+
+    pad = torch.nn.functional.pad
+    assert penalties(0.0) == pytest.approx(penalties(5.0))
+
+
+@pytest.mark.parametrize("size", [0.1, 8])
+def test_a_graph_block_starts_at_a_fifth_of_its_trunk(size):
+    block = GraphBlock(16, 32, GibRssSettings())
+    block(torch.randn(4, 16, 8, 8) * size)
+    assert measures(block)["branch.graph"] == pytest.approx(0.2, abs=0.01)
 
 
 def test_co_attention_follows_eq_1():

@@ -6,9 +6,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from engine.inference.segmenter import Segmenter
 from engine.models import file as model_file
-from engine.networks.gib_rss import GibRss
-from engine.networks.hns_gnn import HnsGnn
-from engine.networks.settings import GibRssSettings, HnsGnnSettings
+from engine.networks.gib_rss.network import GibRss
+from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.hns_gnn.network import HnsGnn
+from engine.networks.hns_gnn.settings import HnsGnnSettings
 from engine.runtimes.device import Device
 from engine.training.losses import landcover_terms, road_terms
 from engine.training.plan import LossWeights
@@ -26,8 +27,8 @@ VARIANTS = [
 def terms_of(settings):
     torch.manual_seed(0)
     roads = isinstance(settings, HnsGnnSettings)
-    network = HnsGnn(4, settings) if roads else GibRss(4, 3, settings)
-    # As after some training: residual branches start silenced, and would pass no gradient.
+    network = HnsGnn(4, 1, settings) if roads else GibRss(4, 3, settings)
+    # As after some training: some residual branches start at zero, and would pass no gradient.
     for module in network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             torch.nn.init.ones_(module.weight)

@@ -6,9 +6,8 @@ the two fine strides, where roofs and roads are, so each of those gains a residu
 
 from torch import Tensor, nn
 
+from engine.networks.encoders.base import STRIDES, AfterStage, Encoded, Encoder, unchanged
 from engine.networks.layers import ConvNorm, Residual
-
-STRIDES = (4, 8, 16, 32)
 
 
 class InvertedResidual(nn.Module):
@@ -27,7 +26,7 @@ class InvertedResidual(nn.Module):
         return y.add_(x) if self.keeps_shape else y
 
 
-class Encoder(nn.Module):
+class MobileNetEncoder(Encoder):
     def __init__(self, bands: int, width: float) -> None:
         super().__init__()
         unit = round(32 * width)
@@ -52,9 +51,9 @@ class Encoder(nn.Module):
             ]
         )
 
-    def forward(self, image: Tensor) -> list[Tensor]:
+    def forward(self, image: Tensor, after_stage: AfterStage = unchanged) -> Encoded:
         x, features = self.stem(image), []
-        for stage in self.stages:
-            x = stage(x)
+        for stride, stage in zip(STRIDES, self.stages, strict=True):
+            x = after_stage(stride, stage(x))
             features.append(x)
-        return features
+        return Encoded(features)

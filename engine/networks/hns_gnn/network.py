@@ -2,11 +2,12 @@
 
 from torch import Tensor, nn
 
-from engine.networks.encoder import STRIDES, Encoder
+from engine.networks.encoders import make_encoder
+from engine.networks.encoders.base import STRIDES
+from engine.networks.hns_gnn.settings import HnsGnnSettings
+from engine.networks.hns_gnn.structure_gnn import StructureGnn
 from engine.networks.layers import ConvNorm, SubpixelHead, upsample
 from engine.networks.output import Output
-from engine.networks.settings import HnsGnnSettings
-from engine.networks.structure_gnn import StructureGnn
 
 BORDER_WIDTH = 16
 
@@ -62,17 +63,20 @@ class Level(nn.Module):
 
 
 class HnsGnn(nn.Module):
-    def __init__(self, bands: int, settings: HnsGnnSettings) -> None:
+    def __init__(self, bands: int, outputs: int, settings: HnsGnnSettings) -> None:
         super().__init__()
-        self.encoder = Encoder(bands, settings.width)
+        self.encoder = make_encoder(bands, settings)
         self.levels = nn.ModuleList(Level(stage, self.encoder.widths, settings) for stage in (2, 1, 0))
         self.refine = ConvNorm(self.encoder.widths[0], self.encoder.widths[0], 3)
-        self.head = SubpixelHead(self.encoder.widths[0], 1)
+        self.head = SubpixelHead(self.encoder.widths[0], outputs)
 
     def forward(self, image: Tensor) -> Output:
-        road, *shallower = reversed(self.encoder(image))
-        borders = []
+        encoded = self.encoder(image)
+        road, *shallower = reversed(encoded.stages)
+        borders, stages = [], []
         for level, shallow in zip(self.levels, shallower, strict=True):
             road, found = level(road, shallow)
             borders += found
-        return Output(self.head(self.refine(road)), borders)
+            stages.append(road)
+        road = self.refine(road)
+        return Output(self.head(road), borders, [road, stages[1], stages[0], *encoded.pretrained])

@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from engine.networks.branch import FIRST_SHARE, Branch
+from engine.networks.hns_gnn.settings import HnsGnnSettings
 from engine.networks.layers import ConvNorm, pool, upsample
 from engine.networks.neighbourhoods import Neighbourhoods
-from engine.networks.settings import HnsGnnSettings
 
 FINEST_NODE_STRIDE = 8
 
@@ -52,7 +53,8 @@ class StructureGnn(nn.Module):
         self.streams = nn.ModuleList([CoAttention(border_width, road_width)])
         if settings.latent_stream:
             self.streams.append(LatentGraph(border_width, road_width, settings.latent_nodes))
-        self.out = ConvNorm(road_width, road_width, 1, linear=True).silenced()
+        self.out = ConvNorm(road_width, road_width, 1, linear=True).starting_at(FIRST_SHARE)
+        self.branch = Branch()
 
     def forward(self, border: Tensor, road: Tensor) -> Tensor:
         border = pool(border, self.pooling)
@@ -60,4 +62,4 @@ class StructureGnn(nn.Module):
         border_nodes = graphs.nodes(border)
         border_keys, road_keys = (graphs.keys(graphs.pooled(x)) for x in (border, pool(road, self.pooling)))
         first, *others = (stream(border_nodes, border_keys, road_keys) for stream in self.streams)
-        return road + upsample(self.out(graphs.to_map(sum(others, first))), self.pooling)
+        return self.branch(road, upsample(self.out(graphs.to_map(sum(others, first))), self.pooling))

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from engine.networks.settings import GibRssSettings
+from engine.networks.gib_rss.settings import GibRssSettings
 
 LEAKY_SLOPE = 0.2
 

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from engine.networks.encoder import STRIDES, Encoder
-from engine.networks.graph_block import GraphBlock, Views
+from engine.networks.encoders import make_encoder
+from engine.networks.encoders.base import STRIDES
+from engine.networks.gib_rss.graph_block import GraphBlock, Views
+from engine.networks.gib_rss.settings import GibRssSettings
 from engine.networks.layers import ConvNorm, SubpixelHead, upsample
 from engine.networks.output import Output
-from engine.networks.settings import GibRssSettings
 
 
 class UpBlock(nn.Module):
@@ -27,7 +28,7 @@ class GibRss(nn.Module):
     def __init__(self, bands: int, classes: int, settings: GibRssSettings) -> None:
         super().__init__()
         self.settings = settings
-        self.encoder = Encoder(bands, settings.width)
+        self.encoder = make_encoder(bands, settings)
         widths = self.encoder.widths
         self.graphs = nn.ModuleDict(
             {
@@ -47,15 +48,13 @@ class GibRss(nn.Module):
         def graph(name: str, x: Tensor) -> Tensor:
             return self.graphs[name](x, views) if name in self.graphs else x
 
-        stage4, stage8, stage16, stage32 = self.encoder.stages
-        x4 = graph("down4", stage4(self.encoder.stem(image)))
-        x8 = graph("down8", stage8(x4))
-        x16 = graph("down16", stage16(x8))
-        x32 = graph("down32", stage32(x16))
+        encoded = self.encoder(image, lambda stride, x: graph(f"down{stride}", x))
+        x4, x8, x16, x32 = encoded.stages
         y16 = graph("up16", self.up16(x32, x16))
         y8 = graph("up8", self.up8(y16, x8))
-        y4 = graph("up4", self.up4(y8, x4))
-        return Output(self.head(self.refine(y4)), penalties=views.penalties if views else {})
+        y4 = self.refine(graph("up4", self.up4(y8, x4)))
+        features = [y4, y8, y16, *encoded.pretrained]
+        return Output(self.head(y4), features=features, penalties=views.penalties if views else {})
 
     def assign_views(self, image: Tensor) -> Views:
         """Crops take the views in turn: Eq 18 in expectation, for the cost of one pass."""

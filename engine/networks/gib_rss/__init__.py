@@ -1,0 +1,1 @@
+"""GIB-RSS, for land cover."""

@@ -1,0 +1,1 @@
+"""HNS-GNN, for roads."""
