@@ -1,6 +1,7 @@
 """The ways in which a job ends early on purpose."""
 
 import re
+from pathlib import Path
 
 GdalError = Exception
 """To catch around a call into GDAL, and nothing more: rasterio gives GDAL's own errors no public class."""
@@ -35,6 +36,17 @@ class TooLargeError(Refusal):
 
 class OutputError(Refusal):
     """An output cannot be written, or would replace something that must be kept."""
+
+
+class OverwriteError(OutputError):
+    """An output would replace the user's own work, which takes `overwrite`."""
+
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"{path} {problem}. Choose another name, or give --overwrite to replace that.")
+        self.path, self.problem = path, problem
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
+        return type(self), (self.path, self.problem)  # so that it can cross a pool of processes
 
 
 class ModelError(Refusal):

@@ -12,16 +12,12 @@ from typing import Any
 
 from huggingface_hub import constants as hub_settings
 
-from engine.errors import Cancelled, Refusal
+from engine.errors import Cancelled, DownloadError
 from engine.progress import Progress
 
 FILE = "model.safetensors"
 RETRY_SECONDS = 300
 """How long a failure is remembered, so that a batch does not wait for the network at each image."""
-
-
-class NotDownloaded(Refusal):
-    """Pretrained weights are not on this computer, and cannot be fetched."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,7 @@ def fetch(download: Download, progress: Progress, *, retry: bool = False) -> Pat
                 return download.path
             cause = "what arrived does not match its checksum"
         _failures[download] = time.monotonic(), cause
-    raise NotDownloaded(
+    raise DownloadError(
         f"Cannot download {download} from {hub_settings.ENDPOINT.partition('://')[2]}: {cause}. Connect to the "
         "internet and run `landgraph download`, or test the engine in LandGraph's settings in QGIS. "
         "The page docs/install.md covers computers with no internet."
@@ -108,7 +104,7 @@ def take_from(download: Download, folder: Path) -> Path:
             download.path.parent.mkdir(parents=True, exist_ok=True)
             os.replace(shutil.copyfile(carried, download.path.with_suffix(f".{os.getpid()}")), download.path)
     if not is_fetched(download):
-        raise NotDownloaded(
+        raise DownloadError(
             f"{folder} has no sound copy of {download}. "
             "Make one on a connected computer with `landgraph download --out FOLDER`."
         )

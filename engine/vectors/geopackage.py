@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,15 @@ import shapely
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from engine.errors import OutputError, TooLargeError
-from engine.files import cannot_write, check_suffix, staged
+from engine.errors import OutputError, OverwriteError, TooLargeError
+from engine.files import cannot_write, check_replaceable, check_suffix, may_overwrite, staged
 from engine.rasters.grid import Grid
+from engine.vectors import layer_seals
 
 MAX_PIXELS = 2.5e9
 BATCH_BYTES = 16 << 20
+BUSY_SECONDS = 30
+SQLITE_HEADER = b"SQLite format 3\0"
 STYLE_TEXTS = (
     "f_table_catalog", "f_table_schema", "f_table_name", "f_geometry_column", "styleName", "styleQML", "styleSLD",
     "description", "owner", "ui",
@@ -30,7 +33,7 @@ STYLE_TEXTS = (
 class GeoPackage:
     def __init__(self, path: Path, grid: Grid) -> None:
         self.path, self.grid = path, grid
-        self._begun: set[str] = set()
+        self.written: set[str] = set()
 
     def write(self, layer: str, kind: str | None, shapes: NDArray | None, columns: Mapping[str, NDArray]) -> None:
         """`shapes` are from `encode`. The first write to a layer replaces any of that name, and later ones add."""
@@ -39,9 +42,9 @@ class GeoPackage:
             pyogrio.raw.write(
                 self.path, shapes, list(columns.values()), list(columns), layer=layer, driver="GPKG",
                 geometry_type=kind, crs=self.grid.crs.to_wkt() if self.grid.crs and kind else None,
-                append=layer in self._begun, promote_to_multi=False, dataset_options={"VERSION": "1.2"},
+                append=layer in self.written, promote_to_multi=False, dataset_options={"VERSION": "1.2"},
             )  # fmt: skip
-        self._begun.add(layer)
+        self.written.add(layer)
 
     def encode(self, geometries: NDArray[np.object_]) -> NDArray[np.object_]:
         """From pixel coordinates to WKB in the raster's own."""
@@ -60,6 +63,7 @@ class GeoPackage:
                 None,
                 empty | {"useAsDefault": np.empty(0, bool), "update_time": np.empty(0, "M8[ms]")},
             )
+            self.written.remove("layer_styles")  # QGIS's table, which is shared with the user
         with closing(sqlite3.connect(self.path)) as database, database:
             for layer, style in styles.items():
                 database.execute("DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = 'LandGraph'", [layer])
@@ -70,6 +74,11 @@ class GeoPackage:
                     " NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault)",
                     {"layer": layer, "style": style},
                 )
+
+    def seal(self) -> None:
+        with closing(sqlite3.connect(self.path)) as database, database:
+            for layer in self.written:
+                layer_seals.seal(database, layer)
 
 
 class LayerWriter:
@@ -104,46 +113,57 @@ def check(path: Path, pixels: int, layers: Sequence[str]) -> None:
             "Limit it to an area."
         )
     with staged(path, keep=False):
-        if not (path.is_file() and path.stat().st_size):
+        if not _can_add_to(path):
             return
     try:
-        with closing(sqlite3.connect(path)) as database:
-            database.execute("SELECT 1 FROM gpkg_contents")
-            tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
-            styled = "SELECT f_table_name FROM layer_styles WHERE styleName = 'LandGraph'"
-            own = {name for (name,) in database.execute(styled)} if "layer_styles" in tables else set()
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as database:
+            layer_seals.check_replaceable(database, layers, path)
     except sqlite3.Error as error:
-        raise OutputError(f"{path} is there already, and is not a GeoPackage. Choose another name.") from error
-    for name in tables:
-        if name.lower() in layers and name.removesuffix("_summary") not in own:
-            raise OutputError(
-                f"{path} has a layer '{name}' that LandGraph did not make. Rename it, or choose another file."
-            )
+        raise OutputError(f"Cannot add layers to {path}: {error}. Choose another name.") from error
 
 
 @contextmanager
 def updating(path: Path, grid: Grid) -> Iterator[GeoPackage]:
-    """Work on a copy. It goes back as one SQLite transaction, which is safe while QGIS has the file open."""
+    """Layers that are written replace LandGraph's own untouched ones of their names, and all others stay."""
     lock = Path(tempfile.gettempdir(), f"landgraph-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]}.lock")
     try:
         with FileLock(lock):
-            exists = path.is_file() and path.stat().st_size > 0
-            with staged(path, keep=not exists) as scratch:
-                if not exists:
-                    yield GeoPackage(scratch, grid)
-                    return
-                with closing(sqlite3.connect(path, timeout=30)) as original:
-                    version = original.execute("PRAGMA data_version").fetchone()
-                    with closing(sqlite3.connect(scratch)) as copy:
-                        original.backup(copy)
-                    yield GeoPackage(scratch, grid)
-                    original.execute("BEGIN IMMEDIATE")  # fails if it stays locked, where `backup` would wait for ever
-                    if original.execute("PRAGMA data_version").fetchone() != version:
-                        raise OutputError(f"{path} was edited while the layers were being made. Run this again.")
-                    original.rollback()
-                    with closing(sqlite3.connect(scratch)) as copy:
-                        copy.backup(original)
+            adding = _can_add_to(path)
+            with staged(path, keep=not adding, protect=False) as scratch:
+                package = GeoPackage(scratch, grid)
+                with _as_a_copy_of(path, package) if adding else nullcontext():
+                    yield package
+                    package.seal()
     except sqlite3.Error as error:
         raise cannot_write(path, str(error)) from error
     except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
         raise cannot_write(path) from error
+
+
+def _can_add_to(path: Path) -> bool:
+    """Whether a database is there. Anything else would be replaced whole, and may be refused."""
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if file.read(len(SQLITE_HEADER)) == SQLITE_HEADER:
+                return True
+        if not may_overwrite(path):
+            raise OverwriteError(path, "is there already, and is not a GeoPackage")
+    check_replaceable(path)
+    return False
+
+
+@contextmanager
+def _as_a_copy_of(path: Path, package: GeoPackage) -> Iterator[None]:
+    """The copy goes back as one SQLite transaction, which is safe while QGIS has the file open."""
+    with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as original:
+        version = original.execute("PRAGMA data_version").fetchone()
+        with closing(sqlite3.connect(package.path)) as copy:
+            original.backup(copy)
+        yield
+        layer_seals.check_replaceable(original, package.written, path)
+        original.execute("BEGIN IMMEDIATE")  # fails if it stays locked, where `backup` would wait for ever
+        if original.execute("PRAGMA data_version").fetchone() != version:
+            raise OutputError(f"{path} was edited while the layers were being made. Run this again.")
+        original.rollback()
+        with closing(sqlite3.connect(package.path)) as copy:
+            copy.backup(original)

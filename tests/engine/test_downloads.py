@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from huggingface_hub import constants, hf_hub_url
 
-from engine.errors import Cancelled
+from engine.errors import Cancelled, DownloadError
 from engine.models import downloads
-from engine.models.downloads import Download, NotDownloaded, fetch, is_fetched, take_from
+from engine.models.downloads import Download, fetch, is_fetched, take_from
 from engine.progress import Progress
 
 CONTENT = np.random.default_rng(0).bytes(2**20)
@@ -78,7 +78,7 @@ def test_the_pinned_revision_is_fetched_and_hashed_once(hub, monkeypatch):
 
 def test_a_wrong_or_damaged_file_is_never_used(hub):
     hub.content = CONTENT[::-1]
-    with pytest.raises(NotDownloaded, match="checksum"):
+    with pytest.raises(DownloadError, match="checksum"):
         fetch(WEIGHTS, Progress())
     assert not is_fetched(WEIGHTS)
     hub.content = CONTENT
@@ -98,7 +98,7 @@ def test_cancel_stops_the_download_and_is_no_failure(hub):
 def test_a_failure_costs_a_batch_one_request(hub):
     hub.status = 503
     for _ in range(3):
-        with pytest.raises(NotDownloaded, match=r"503.*landgraph download"):
+        with pytest.raises(DownloadError, match=r"503.*landgraph download"):
             fetch(WEIGHTS, Progress())
     assert len(hub.requests) == 1
 
@@ -106,7 +106,7 @@ def test_a_failure_costs_a_batch_one_request(hub):
 def test_a_carried_copy_is_verified_and_needs_no_network(hub, tmp_path):
     (tmp_path / "wheels").mkdir()
     (tmp_path / "wheels/other.safetensors").write_bytes(CONTENT[::-1])
-    with pytest.raises(NotDownloaded, match="no sound copy"):
+    with pytest.raises(DownloadError, match="no sound copy"):
         take_from(WEIGHTS, tmp_path / "wheels")
     (tmp_path / "wheels/model (1).safetensors").write_bytes(CONTENT)
     take_from(WEIGHTS, tmp_path / "wheels")

@@ -18,6 +18,7 @@ import torch
 from scenes import Log, read, run, save
 
 from engine.errors import Cancelled, Refusal
+from engine.files import staged
 from engine.models import file as model_file
 
 EARLIER = b"an earlier result"
@@ -27,10 +28,11 @@ EARLIER = b"an earlier result"
 def out(tmp_path):
     """An output with an earlier result under its name, which must come through whole and alone."""
     path = tmp_path / "results" / "out.tif"
-    path.parent.mkdir()
-    path.write_bytes(EARLIER)
+    with staged(path) as scratch:
+        scratch.write_bytes(EARLIER)
+    earlier = path.read_bytes()
     yield path
-    assert os.listdir(path.parent) == ["out.tif"] and path.read_bytes() == EARLIER
+    assert os.listdir(path.parent) == ["out.tif"] and path.read_bytes() == earlier
 
 
 @pytest.fixture(scope="module")

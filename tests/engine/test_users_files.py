@@ -1,0 +1,161 @@
+"""No output replaces the user's own work, unless that is asked for."""
+
+import os
+import pickle
+import shutil
+import sqlite3
+import stat
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyogrio.raw
+import pytest
+import rasterio
+import shapely
+from scenes import CRS, draw_roads, read, read_layer, run, save, save_features
+
+from engine.errors import OutputError, OverwriteError
+from engine.files import check_outputs, overwriting, staged
+from engine.rasters.grid import Grid
+from engine.vectors import geopackage
+
+
+def write(path, content):
+    check_outputs([path], [])
+    with staged(path) as scratch:
+        scratch.write_bytes(content)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".TIFF", ".html", ".png", ".csv", ".onnx", ".safetensors", ""])
+def test_a_result_is_replaced_only_while_untouched(suffix, tmp_path):
+    path, moved, content = tmp_path / f"out{suffix}", tmp_path / f"moved{suffix}", os.urandom(50)
+    path.touch()
+    write(path, b"first")
+    write(path, content)
+    shutil.copyfile(path, moved)
+    write(moved, b"third")
+    sealed = path.read_bytes()
+    assert sealed.startswith(content)
+    for edited in (b"mine", sealed + b"\n", sealed[:-1], bytes([sealed[0] ^ 1]) + sealed[1:], b"!" + sealed):
+        path.write_bytes(edited)
+        with pytest.raises(OverwriteError, match="--overwrite") as refusal, overwriting(False, moved):
+            write(path, b"new")
+        assert path.read_bytes() == edited
+    assert pickle.loads(pickle.dumps(refusal.value)).path == path
+    with overwriting(path):
+        write(path, b"new")
+    assert path.read_bytes().startswith(b"new") and {*tmp_path.iterdir()} == {path, moved}
+
+
+def test_a_read_only_result_and_a_pipe_are_kept(tmp_path):
+    write(tmp_path / "final.tif", b"result")
+    (tmp_path / "final.tif").chmod(0o444)
+    with pytest.raises(OverwriteError, match="read-only"):
+        write(tmp_path / "final.tif", b"new")
+    os.mkfifo(tmp_path / "pipe.html")
+    with pytest.raises(OutputError, match="Give a file name"), overwriting(True):
+        write(tmp_path / "pipe.html", b"new")
+
+
+@pytest.mark.parametrize("option", ["--out", "--confidence", "--borders"])
+def test_a_photo_named_as_an_output_is_kept(option, scene, tmp_path):
+    photo = shutil.copyfile(scene, tmp_path / "photo.tif")
+    (tmp_path / "link.tif").symlink_to(photo)
+    for name in ("photo.tif", "link.tif"):
+        with pytest.raises(OverwriteError):
+            run("predict", "roads", scene, "--out", tmp_path / "map.tif", option, tmp_path / name)
+    assert photo.read_bytes() == scene.read_bytes() and not (tmp_path / "map.tif").exists()
+
+
+def test_a_map_survives_being_viewed_as_ours_and_being_painted_as_the_users(pixels, tmp_path):
+    out = tmp_path / "map.tif"
+    line = ("predict", "roads", save(tmp_path / "photo.tif", pixels[:, :64, :64]), "--out", out)
+    run(*line)
+    with rasterio.open(out) as viewed:
+        viewed.stats()
+    run(*line)
+    with rasterio.open(out, "r+") as painted:
+        painted.write(np.ones((8, 8), np.uint8), 1, window=((0, 8), (0, 8)))
+    with pytest.raises(OverwriteError, match="edited"):
+        run(*line)
+    assert read(out)[:8, :8].all()
+
+
+@pytest.fixture
+def network(tmp_path):
+    mask = save(tmp_path / "mask.tif", draw_roads([[(0, 50), (120, 50)], [(60, 0), (60, 120)]], (120, 120)))
+    run("network", mask, "--out", tmp_path / "roads.gpkg")
+    return mask, tmp_path / "roads.gpkg"
+
+
+def execute(package, statement):
+    with closing(sqlite3.connect(package)) as database, database:
+        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):  # for the spatial index's triggers
+            database.create_function(name, 1, lambda _: 1)
+        database.execute(statement)
+
+
+EDITS = {
+    "drawn": lambda path: pyogrio.raw.write(
+        path, shapely.to_wkb([shapely.LineString([(0, 0), (9, 9)])]), [], [],
+        layer="centrelines", geometry_type="LineString", crs=CRS, append=True,
+    ),
+    "replaced": lambda path: save_features(path, [shapely.Point(1, 1)], layer="junctions"),
+    "deleted": lambda path: execute(path, "DELETE FROM centrelines WHERE fid = 1"),
+    "typed": lambda path: execute(path, "UPDATE centrelines SET width_m = 3.5 WHERE fid = 2"),
+    "moved": lambda path: execute(path, "UPDATE junctions SET geom = (SELECT max(geom) FROM junctions)"),
+    "new field": lambda path: execute(path, "ALTER TABLE surface ADD COLUMN name TEXT"),
+    "renamed field": lambda path: execute(path, "ALTER TABLE borders RENAME COLUMN length_m TO metres"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_edited_layers_survive_a_second_run(edit, network):
+    mask, package = network
+    EDITS[edit](package)
+    edited = package.read_bytes()
+    with pytest.raises(OverwriteError, match=r"layer '\w+'"):
+        run("network", mask, "--out", package)
+    assert package.read_bytes() == edited
+
+
+def test_overwriting_a_geopackage_replaces_only_the_jobs_own_layers(network):
+    mask, package = network
+    save_features(package, [shapely.Point(1, 1)], layer="wells")
+    execute(package, "VACUUM")
+    EDITS["drawn"](package)
+    with overwriting(True):
+        run("network", mask, "--out", package)
+    run("network", mask, "--out", package)
+    assert len(read_layer(package, "centrelines")[0]) == 4 and len(read_layer(package, "wells")[0]) == 1
+
+
+def test_a_layer_that_no_early_check_named_is_protected_too(network):
+    mask, package = network
+    save_features(package, [shapely.Point(1, 1)], layer="wells")
+    with rasterio.open(mask) as source:
+        grid = Grid.of(source)
+    with pytest.raises(OverwriteError, match="wells"), geopackage.updating(package, grid) as layers:
+        layers.write("wells", None, None, {"depth": np.arange(3)})
+    assert len(read_layer(package, "wells")[0]) == 1
+
+
+def test_the_scratch_folder_is_an_ordinary_one_that_is_asked_for_once(tmp_path, monkeypatch):
+    """On Windows a private folder passes its access on to what is moved out of it."""
+    (tmp_path / "plain").mkdir()
+    with staged(tmp_path / "out.tif", keep=False) as scratch:
+        assert stat.S_IMODE(scratch.parent.stat().st_mode) == stat.S_IMODE((tmp_path / "plain").stat().st_mode)
+
+    attempts, mkdir = [], os.mkdir
+
+    def deny(path, *arguments):
+        if Path(path).parent == tmp_path:
+            attempts.append(path)
+            raise PermissionError(13, "Access is denied")
+        mkdir(path, *arguments)
+
+    monkeypatch.setattr(os, "mkdir", deny)
+    with pytest.raises(OutputError, match="Access is denied"):
+        write(tmp_path / "out.tif", b"result")
+    assert len(attempts) == 1
