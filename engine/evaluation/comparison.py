@@ -21,7 +21,8 @@ from engine.rasters.cache import block_cache
 from engine.rasters.features import Burner, Features, buffered, frame_of, is_vector, read_features
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
-from engine.rasters.saved_map import RoadMap, SavedMap
+from engine.rasters.road_map import RoadMap
+from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import files_of
 from engine.reports.pages import write_page
 from engine.vectors.settings import VectorSettings

@@ -21,8 +21,9 @@ from engine.metrics.networks import NetworkScores, score_network
 from engine.progress import Progress
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA, Legend, ResultWriter, pixel_size_tags
-from engine.rasters.saved_map import RoadMap, to_mask
+from engine.rasters.road_map import RoadMap, to_mask
 from engine.vectors.roads.centrelines import build_network, in_metres
+from engine.vectors.roads.skeleton import NoiseError
 from engine.vectors.settings import VectorSettings
 
 
@@ -96,7 +97,10 @@ def _score_networks(
             with closing(ResultWriter(path, path, grid, Legend("road probability"), tags)) as writer:
                 writer.write(grid.window, np.where(known, values, NODATA).astype(np.uint8))
             with closing(RoadMap(path)) as roads:
-                return in_metres(build_network(roads, settings, Progress()).lines, roads)
+                try:
+                    return in_metres(build_network(roads, settings, Progress()).lines, roads)
+                except NoiseError:  # of a model that has learned nothing yet
+                    return np.empty(0, object)
 
     # The truth is only traced: cleaning it would favour the cleaned prediction.
     true = lines(truth * 100, None)

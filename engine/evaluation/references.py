@@ -14,7 +14,8 @@ from engine.models.card import ROAD_CLASSES, MapClass, name_key
 from engine.rasters.features import Burner
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA
-from engine.rasters.saved_map import RoadMap, SavedMap, to_mask
+from engine.rasters.road_map import RoadMap, to_mask
+from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import reading
 
 

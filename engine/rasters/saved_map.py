@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.windows import Window, subdivide
 
-from engine.errors import InputError
-from engine.models.card import ROAD_NAMES, MapClass
+from engine.models.card import MapClass
 from engine.rasters.grid import Grid, Points
 from engine.rasters.options import ReadOptions, in_range
 from engine.rasters.result import CLASS_TAG, NODATA, tagged_pixel_size
@@ -104,68 +103,3 @@ class SavedMap:
 
         fit = np.linalg.lstsq(terms(lattice), self.grid.ground_steps(lattice * extent).reshape(-1, 6))[0]
         return (terms(pixels / extent) @ fit).reshape(-1, 2, 3)
-
-
-class RoadMap(SavedMap):
-    """A road mask or probability raster, read as percent. Road is 50 and above."""
-
-    def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
-        super().__init__(source, options)
-        self._clear_background = (0, 0) in map(tuple, self.nodata)
-        """Background is stored as no-data, which is the usual way to make it clear."""
-        try:
-            self._to_percent = self._interpret()
-        except BaseException:
-            self.close()
-            raise
-
-    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        return self.decode(*self.read_values(window, shape))
-
-    def decode(self, values: NDArray, valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
-        if valid.all():
-            return self._to_percent(values).astype(np.uint8, copy=False)
-        percent = self._to_percent(np.where(valid, values, 0)).astype(np.uint8, copy=False)
-        return np.where(valid, percent, np.uint8(0 if self._clear_background else NODATA))
-
-    def read_classes(self, window: Window) -> NDArray[np.uint8]:
-        return to_mask(self.read(window))
-
-    def _interpret(self) -> Callable[[NDArray], NDArray]:
-        name, title = self.dataset.name, self.dataset.descriptions[0]
-        wanted = "Choose a road mask or a road confidence raster."
-        if title == "road probability":
-            return lambda values: values
-        if title == "confidence":
-            raise InputError(f"{name} is the confidence of a land-cover map. {wanted}")
-        if classes := self.classes:
-            roads = [each.value for each in classes if each.name.casefold() in ROAD_NAMES]
-            if not roads:
-                raise InputError(f"{name} has no class named road. {wanted}")
-            return lambda values: (values == roads[0]) * np.uint8(100)
-        if self.is_colour_picture():
-            raise InputError(f"{name} is a colour picture. {wanted}")
-        levels: set[float] = set()
-        highest, has_zero = 0.0, False
-        for window in self.windows():
-            values, valid = self.read_values(window)
-            has_zero = has_zero or bool((valid & (values == 0)).any())
-            values = values[valid & (values != 0)]
-            highest = max(highest, float(values.max(initial=0)))
-            if len(levels) < 16:
-                levels.update(np.unique(values)[:16].tolist())
-        if len(levels) <= 1:
-            self._clear_background |= not has_zero
-            # Not equality: a reduced read may come from smoothed overviews.
-            return lambda values: (values > highest / 2) * np.uint8(100)
-        if min(levels) < 0 or highest > 255 or levels == {1, 255} or 1 < highest < 50:
-            shown = ", ".join(f"{level:g}" for level in sorted(levels)[:6])
-            raise InputError(
-                f"{name} holds the values {shown}, so it is unclear which is road. Mark no-data, or {wanted.lower()}"
-            )
-        certain = 1 if highest <= 1 else 100 if highest <= 100 else 255
-        return lambda values: values.clip(0, certain) * (100 / certain)
-
-
-def to_mask(percent: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return (percent >= 50).view(np.uint8) | (percent == NODATA) * np.uint8(NODATA)

@@ -1,3 +1,5 @@
+from contextlib import closing
+
 import numpy as np
 import pytest
 import rasterio
@@ -9,6 +11,7 @@ from skimage.morphology import skeletonize
 
 from engine.errors import Refusal
 from engine.metrics.networks import score_network
+from engine.rasters.road_map import RoadMap
 from engine.vectors.roads import skeleton
 
 SHAPE = (200, 200)
@@ -128,6 +131,56 @@ def test_other_rasters_are_refused(scene, tmp_path):
     for source, cause in ((scene, "colour picture"), (classes, "1, 2, 3, 4")):
         with pytest.raises(Refusal, match=cause):
             run("network", source, "--out", tmp_path / "out.gpkg")
+    assert not (tmp_path / "out.gpkg").exists()
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_road_along_the_edge_has_its_line(turns, network):
+    mask = draw_roads([[(-10, 3.5), (210, 3.5)], [(100.5, 3), (100.5, 210)]], SHAPE)
+    _, fields, degrees = network(np.rot90(mask, turns))
+    assert degrees == [1, 1, 1, 3] and fields["length_m"].sum() == pytest.approx(395, abs=4)
+    assert fields["width_m"] == pytest.approx([7] * 3, abs=1)
+
+
+def test_a_road_round_the_edge_and_a_strip_of_road(network):
+    assert network(np.pad(np.zeros((186, 186), "uint8"), 7, constant_values=1))[1]["length_m"] == pytest.approx(
+        [4 * 193], rel=0.02
+    )
+    assert network(np.ones((7, 200), "uint8"))[1]["length_m"] == pytest.approx([199], abs=1)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+@pytest.mark.parametrize(
+    "codes", [(10, 30, 50, 80), (11, 21, 41, 95), (10, 80), (0, 0, 0, 0, 0, 20, 60, 90), (0, 100, 200)]
+)
+def test_class_codes_are_not_probabilities(codes, dtype, network):
+    stripes = np.array(codes, dtype)[np.arange(200) * len(codes) // 200]
+    with pytest.raises(Refusal, match="look like classes"):
+        network(np.tile(stripes, (200, 1)))
+
+
+def test_a_long_legend_is_told_from_a_colour_ramp(tmp_path):
+    values = np.tile(np.arange(100, dtype="uint8"), (20, 1))
+    legend = np.random.default_rng(0).integers(0, 256, (100, 3))
+
+    def read_with(colours):
+        with rasterio.open(save(tmp_path / "map.tif", values), "r+") as file:
+            file.write_colormap(1, dict(enumerate(map(tuple, colours.tolist()))))
+        with closing(RoadMap(tmp_path / "map.tif")) as roads:
+            return roads.read(roads.grid.window)
+
+    assert (read_with(np.sort(legend, axis=0)) == values).all()
+    with pytest.raises(Refusal, match="look like classes"):
+        read_with(legend)
+
+
+@pytest.mark.parametrize(
+    ("share", "blur", "metres"), [(0.5, 0, 1), (0.3, 0, 1), (0.9, 0, 1), (0.5, 1, 1), (0.5, 0, 10)]
+)
+def test_noise_is_refused(share, blur, metres, network, tmp_path):
+    field = gaussian_filter(np.random.default_rng(0).random((400, 400)), blur)
+    with pytest.raises(Refusal, match="noise"):
+        network((field < np.quantile(field, share)).astype("uint8"), transform=TRANSFORM @ Affine.scale(metres))
     assert not (tmp_path / "out.gpkg").exists()
 
 

@@ -7,7 +7,7 @@ import shapely
 from numpy.typing import NDArray
 
 from engine.progress import Progress, Stage
-from engine.rasters.saved_map import RoadMap
+from engine.rasters.road_map import RoadMap
 from engine.vectors.roads.gaps import bridge_gaps
 from engine.vectors.roads.graph import Road, RoadGraph
 from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, trace_skeleton

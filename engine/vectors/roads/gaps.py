@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from engine.rasters.result import NODATA
-from engine.rasters.saved_map import RoadMap
+from engine.rasters.road_map import RoadMap
 from engine.vectors.roads.graph import Road, RoadGraph
 from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, Path
 

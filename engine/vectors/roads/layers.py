@@ -12,7 +12,8 @@ from engine.parallel import in_background
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
 from engine.rasters.options import ReadOptions
-from engine.rasters.saved_map import RoadMap, SavedMap
+from engine.rasters.road_map import RoadMap
+from engine.rasters.saved_map import SavedMap
 from engine.vectors import geopackage, styles
 from engine.vectors.geopackage import GeoPackage, LayerWriter
 from engine.vectors.measures import areas_m2, lengths_m, min_pixels

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window, subdivide
+from scipy import ndimage
 from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
+from engine.errors import InputError
 from engine.parallel import ordered_map
 from engine.progress import Progress
 from engine.rasters.result import NODATA
-from engine.rasters.saved_map import RoadMap
+from engine.rasters.road_map import RoadMap
 from engine.vectors.chains import Indices, find, order_chains
 
 TILE, MARGIN = 1024, 32
@@ -20,9 +22,20 @@ TILE, MARGIN = 1024, 32
 BATCH = 200_000
 """Centre pixels traced at once, to bound memory."""
 
+ALONG_EDGE = 4
+"""A road runs along the raster's edge where it touches it for this many times its depth."""
+
+MAX_JUNCTION_SHARE, FEW_JUNCTIONS = 0.005, 1500
+"""Of a tile's pixels. Streets 14 m apart both ways would have as many. A few are traced whatever their share."""
+RING = ((-1, -1), (-1, 0), (-1, 1), (0, 1), (1, 1), (1, 0), (1, -1), (0, -1))
+
 WIDTH, CONFIDENCE = 2, 3
 Path = NDArray[np.float32]
 """[points, 4]: x and y in metres from the raster's corner along its axes, width in metres, confidence."""
+
+
+class NoiseError(InputError):
+    """A mask has more junctions than any roads do."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +65,13 @@ def _thin(roads: RoadMap, window: Window, steps: Indices, shape: Indices) -> tup
     corner, size = np.array([window.row_off, window.col_off]), np.array([window.height, window.width])
     start, stop = np.maximum(corner - MARGIN, 0), np.minimum(corner + size + MARGIN, shape)
     percent = roads.read(Window.from_slices(*zip(start * steps, stop * steps, strict=True)), tuple(stop - start))
-    # Roads are drawn on past the raster's edge, or their lines would stop short of it.
-    percent = np.pad(percent, np.column_stack([start - corner + MARGIN, corner + size + MARGIN - stop]), "edge")
+    percent = _drawn_on(percent, np.column_stack([start - corner + MARGIN, corner + size + MARGIN - stop]))
     unseen = percent == NODATA
     road = (percent >= 50) & ~unseen
-    centres = _where(skeletonize(road)[MARGIN:-MARGIN, MARGIN:-MARGIN] if road.any() else road) + MARGIN
+    thinned = skeletonize(road) if road.any() else road
+    centres = _where(thinned[MARGIN:-MARGIN, MARGIN:-MARGIN]) + MARGIN
     metres = steps * roads.pixel_size_m
+    _refuse_noise(thinned, centres, int((~unseen[MARGIN:-MARGIN, MARGIN:-MARGIN]).sum()), metres.min())
 
     beside = np.zeros_like(road)
     beside[1:-1, 1:-1] = road[:-2, 1:-1] | road[2:, 1:-1] | road[1:-1, :-2] | road[1:-1, 2:]
@@ -70,11 +84,39 @@ def _thin(roads: RoadMap, window: Window, steps: Indices, shape: Indices) -> tup
     width = near + np.linalg.norm(across - places, axis=1) - 0.8 * metres.min()
 
     pixels = centres - MARGIN + corner
-    at_edge = (np.minimum(pixels, shape - 1 - pixels) * metres).min(1) <= 2
+    at_edge = (np.minimum(pixels, shape - 1 - pixels) * metres).min(1) <= np.maximum(near, 2)
     if len(blind := verge[unseen[tuple(verge.T)]]):
         at_edge |= KDTree(blind * metres).query(places)[0] <= width + 2
     points = np.column_stack([((pixels + 0.5) * metres)[:, ::-1], width, percent[tuple(centres.T)]])
     return pixels @ (shape[1] + 1, 1), points.astype(np.float32), at_edge
+
+
+def _drawn_on(percent: NDArray[np.uint8], padding: Indices) -> NDArray[np.uint8]:
+    """Pad the raster, and continue the roads that leave it, or their lines would stop short of its edge.
+
+    A road that runs along the edge is not continued: that would make it a plain, with no line down its middle.
+    """
+    road = (percent >= 50) & (percent != NODATA)
+    padded = np.pad(percent, padding, "edge")
+    for axis, side in zip(*np.nonzero(padding), strict=True):
+        inward, outside = (np.moveaxis(each, axis, 0)[:: -1 if side else 1] for each in (road, padded))
+        depth = np.logical_and.accumulate(inward[: 2 * MARGIN]).sum(0)
+        for (run,) in ndimage.find_objects(ndimage.label(inward[0])[0]):
+            if run.stop - run.start > ALONG_EDGE * np.median(depth[run]):
+                shift = padding[1 - axis, 0]
+                first, last = run.start + shift if run.start else 0, run.stop + shift if run.stop < len(depth) else None
+                outside[: padding[axis, side], first:last] = 0
+    return padded
+
+
+def _refuse_noise(thinned: NDArray[np.bool_], centres: Indices, pixels: int, metres: float) -> None:
+    around = np.column_stack([thinned[tuple((centres + step).T)] for step in RING])
+    junctions = np.count_nonzero((around & ~np.roll(around, 1, 1)).sum(1) >= 3)
+    if junctions > max(FEW_JUNCTIONS, pixels * MAX_JUNCTION_SHARE * np.clip(metres, 1, 4)):
+        raise NoiseError(
+            f"The road mask is noise, or not of roads: it has a junction every {pixels / junctions:.0f} pixels. "
+            "Choose a road mask or a road confidence raster, or take the specks out of this one with a sieve."
+        )
 
 
 def _where(mask: NDArray[np.bool_]) -> Indices:
