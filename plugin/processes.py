@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import importlib.util
 import os
 import queue
 import subprocess  # nosec B404
@@ -9,6 +11,7 @@ import sys
 import threading
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
@@ -25,6 +28,7 @@ _QGIS_OWN = {
     "CONDA_PREFIX", "PROJ_DATA", "PROJ_LIB", "GDAL_DATA", "GDAL_DRIVER_PATH", "GEOTIFF_CSV", "LD_PRELOAD",
     "DYLD_LIBRARY_PATH", "DYLD_FRAMEWORK_PATH", "DYLD_FALLBACK_LIBRARY_PATH", "QT_PLUGIN_PATH",
 }  # fmt: skip
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GDAL_CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")
 
 
 def start(command: Sequence[str], extra: Mapping[str, str] | None = None) -> subprocess.Popen[str]:
@@ -38,6 +42,18 @@ def start(command: Sequence[str], extra: Mapping[str, str] | None = None) -> sub
         env={**environment(), **(extra or {})},
         creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
+
+
+def output_of(command: Sequence[str]) -> str:
+    """What a quick program prints. Nothing, if it cannot start or hangs."""
+    try:
+        process = start(command)
+        return process.communicate(timeout=30)[0]
+    except subprocess.TimeoutExpired:
+        process.kill()
+    except OSError:
+        pass
+    return ""
 
 
 def forward(pipe: IO[str] | None, lines: queue.Queue[str | None]) -> None:
@@ -63,11 +79,15 @@ def environment() -> dict[str, str]:
         own = os.path.normcase(os.environ.get("OSGEO4W_ROOT") or os.path.dirname(os.path.dirname(sys.executable)))
         folders = variables.get("PATH", "").split(os.pathsep)
         variables["PATH"] = os.pathsep.join(each for each in folders if not os.path.normcase(each).startswith(own))
-    return {**variables, "PYTHONUTF8": "1", **proxy_variables()}
+    return {**variables, "PYTHONUTF8": "1", **network_variables()}
+
+
+def network_variables() -> dict[str, str]:
+    return {**proxy_variables(), **certificate_variables()}
 
 
 def proxy_variables() -> dict[str, str]:
-    """QGIS's proxy, as uv and GDAL expect it."""
+    """QGIS's proxy, as uv, GDAL and Python's clients expect it."""
     manager = QgsNetworkAccessManager.instance()
     proxy = manager.fallbackProxy()
     if manager.useSystemProxy():
@@ -83,13 +103,24 @@ def proxy_variables() -> dict[str, str]:
 
 
 def certificate_variables() -> dict[str, str]:
-    """The authorities that QGIS trusts, which include any that the user added."""
-    trusted = bytes(QgsApplication.authManager().trustedCaCertsPemText())
+    """The authorities that QGIS trusts, which include any that the user added.
+
+    These variables replace a program's own list, and Windows lists a public authority only once it has needed it.
+    So Mozilla's list, which QGIS carries as certifi, goes in too, with any that the variables named before.
+    """
+    certifi = importlib.util.find_spec("certifi")
+    lists = {os.environ.get(name, "") for name in _CERTIFICATE_VARIABLES}
+    lists.add(os.path.join(os.path.dirname(certifi.origin), "cacert.pem") if certifi and certifi.origin else "")
+    texts = [Path(each).read_bytes() for each in sorted(lists) if os.path.isfile(each)]
+    texts.append(bytes(QgsApplication.authManager().trustedCaCertsPemText()))
+    trusted = b"\n".join(filter(None, texts))
     if not trusted:
         return {}
-    path = settings.profile_folder() / "certificates.pem"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_suffix(f".{uuid.uuid4().hex}")
-    scratch.write_bytes(trusted)
-    scratch.replace(path)
-    return {"SSL_CERT_FILE": str(path)}
+    # Named by its content, so that a warm engine is replaced when the list changes.
+    path = settings.profile_folder() / "certificates" / f"{hashlib.sha256(trusted).hexdigest()[:16]}.pem"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        scratch = path.with_suffix(f".{uuid.uuid4().hex}")
+        scratch.write_bytes(trusted)
+        scratch.replace(path)
+    return dict.fromkeys(_CERTIFICATE_VARIABLES, str(path))

@@ -11,6 +11,7 @@ from qgis.core import QgsProcessingException
 
 from .. import settings
 from ..resources import ROOT, tr
+from . import windows
 
 
 def requirements() -> list[str]:
@@ -24,7 +25,8 @@ def python_in(folder: Path) -> Path:
 
 
 def environments_folder() -> Path:
-    return settings.profile_folder() / "environments"
+    profile = settings.profile_folder()
+    return windows.engine_folder(profile) if windows.is_here() else profile / "environments"
 
 
 def installed() -> tuple[Path, list[str]] | None:

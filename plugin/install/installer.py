@@ -6,7 +6,7 @@ import queue
 import re
 import shutil
 import sys
-import tempfile
+import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from qgis.PyQt.QtCore import QLockFile
 
 from .. import client, processes, settings
 from ..resources import tr
-from . import environment, uv
+from . import environment, torch_builds, uv, windows
 
 PYTHON = "3.12"
 TESTED_TORCH = "torch<2.14"
@@ -25,24 +25,28 @@ CPU_GIGABYTES, CUDA_GIGABYTES = 3, 12
 def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> tuple[str, str]:
     """Returns the new Python, and the device on which it passed."""
     uv.this_machine()
+    if windows.is_here():
+        windows.check_visual_cpp()
     home = environment.environments_folder()
-    home.mkdir(parents=True, exist_ok=True)
+    for each in (home, settings.profile_folder()):
+        each.mkdir(parents=True, exist_ok=True)
     lock = QLockFile(str(settings.profile_folder() / "setup.lock"))
     lock.setStaleLockTime(0)
     if not lock.tryLock(0):
         raise QgsProcessingException(tr("The engine is already being set up. Wait for that to end."))
     try:
         _remove_unused()
-        _check_space(home, gpu and bool(shutil.which("nvidia-smi")))
-        folder = Path(tempfile.mkdtemp(prefix="env-", dir=home))
+        build = torch_builds.choose(gpu, feedback)
+        _check_space(home, build != torch_builds.CPU)
+        folder = home / f"env-{uuid.uuid4().hex[:5]}"
         steps = QgsProcessingMultiStepFeedback(10, feedback)
-        _build(folder, wheels, gpu, steps)
+        _build(folder, wheels, build, steps)
         steps.setCurrentStep(9)
         steps.pushInfo(tr("Testing the engine."))
         python = str(environment.python_in(folder))
         report = client.run("check", ["--device=cpu"], steps, python)
         environment.switch_to(folder)
-        if gpu and (shutil.which("nvidia-smi") or sys.platform == "darwin"):
+        if build != torch_builds.CPU or (gpu and sys.platform == "darwin"):
             # After the switch: a driver that needs fixing should not cost the download.
             report = client.run("check", [f"--device={settings.device()}"], steps, python)
         return python, report["device"]
@@ -54,9 +58,10 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
 
 def _remove_unused() -> None:
     current = environment.installed()
-    for folder in environment.environments_folder().glob("env-*"):
+    homes = {environment.environments_folder(), settings.profile_folder() / "environments"}  # 0.1's, on Windows too
+    for folder in (each for home in homes for each in home.glob("env-*")):
         if not (current and folder == current[0]) and not client.is_using(str(environment.python_in(folder))):
-            shutil.rmtree(folder, ignore_errors=True)
+            shutil.rmtree(windows.extended(folder), ignore_errors=True)
 
 
 def _check_space(folder: Path, cuda: bool) -> None:
@@ -66,33 +71,48 @@ def _check_space(folder: Path, cuda: bool) -> None:
         raise QgsProcessingException(message.format(needed=needed, folder=folder, free=free))
 
 
-def _build(folder: Path, wheels: Path | None, gpu: bool, steps: QgsProcessingMultiStepFeedback) -> None:
-    if wheels:
-        torch = sorted(wheels.glob("torch-*-cp3*.whl"))
-        if not torch:
-            raise QgsProcessingException(
-                tr("{folder} has no wheel of torch. Choose the folder of wheels.").format(folder=wheels)
-            )
-        python = "3." + re.findall(r"-cp3(\d+)", torch[-1].name)[0]
-        shared, source = ["--offline"], ["--no-index", "--find-links", str(wheels)]
-    else:
-        # uv's own Python, as one on the machine may be QGIS's, or be for another processor.
-        python, shared = PYTHON, ["--managed-python"]
-        source = ["--torch-backend", "auto" if gpu else "cpu", TESTED_TORCH]
-    program = uv.locate(wheels, steps)
-    shared += ["--no-config", "--no-progress", "--color", "never"]
-    variables = {
-        "UV_PYTHON_INSTALL_DIR": str(settings.profile_folder() / "python"),
-        # On the environment's disk, where files are linked rather than copied. It goes with a failed attempt.
-        "UV_CACHE_DIR": str(folder.with_name(f"{folder.name}-cache")),
-        **processes.certificate_variables(),
-    }
+def _build(folder: Path, wheels: Path | None, build: str, steps: QgsProcessingMultiStepFeedback) -> None:
+    torch = sorted(wheels.glob("torch-*-cp3*.whl")) if wheels else []
+    if wheels and not torch:
+        raise QgsProcessingException(
+            tr("{folder} has no wheel of torch. Choose the folder of wheels.").format(folder=wheels)
+        )
+    program = [uv.locate(wheels, steps), "--no-config", "--no-progress", "--color", "never"]
+    # On the environment's disk, where files are linked rather than copied. It goes with a failed attempt.
+    variables = {"UV_CACHE_DIR": str(folder.with_name(f"{folder.name}-cache"))}
     steps.setCurrentStep(1)
+    if wheels:
+        program.append("--offline")
+        python, source = "3." + re.findall(r"-cp3(\d+)", torch[-1].name)[0], ["--no-index", "--find-links", str(wheels)]
+    else:
+        python, source = _own_python(program, variables, steps), ["--torch-backend", build, TESTED_TORCH]
     steps.pushInfo(tr("Making a Python environment in {folder}.").format(folder=folder))
-    _run([program, "venv", *shared, "--no-project", "--python", python, str(folder)], variables, steps)
+    _run([*program, "venv", "--no-project", "--python", python, str(folder)], variables, steps)
     steps.pushInfo(tr("Installing PyTorch and the other libraries. This can take several minutes."))
     target = ["--python", str(environment.python_in(folder)), "--only-binary", ":all:", "--compile-bytecode"]
-    _run([program, "pip", "install", *shared, *target, *source, *environment.requirements()], variables, steps)
+    _run([*program, "pip", "install", *target, *source, *environment.requirements()], variables, steps)
+
+
+def _own_python(program: Sequence[str], variables: Mapping[str, str], steps: QgsProcessingMultiStepFeedback) -> str:
+    """uv's own Python, as one on the machine may be QGIS's, or be for another processor.
+
+    uv's last step is a link to it, which OneDrive's Files On-Demand can forbid. Named by its path, it needs none.
+    """
+    home = environment.environments_folder() / "python"
+
+    def unpacked() -> list[Path]:
+        name = "python.exe" if windows.is_here() else f"bin/python{PYTHON}"
+        return sorted(home.glob(f"cpython-{PYTHON}.*/{name}"))
+
+    if not unpacked():
+        steps.pushInfo(tr("Downloading Python {version}.").format(version=PYTHON))
+        install = [*program, "python", "install", "--no-bin", "--no-registry", "--install-dir", str(home), PYTHON]
+        try:
+            _run(install, variables, steps)
+        except QgsProcessingException:
+            if not unpacked():  # it appears whole or not at all
+                raise
+    return str(unpacked()[-1])
 
 
 def _run(command: Sequence[str], variables: Mapping[str, str], steps: QgsProcessingMultiStepFeedback) -> None:

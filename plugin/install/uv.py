@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import platform
+import re
 import shutil
 import sys
 import tarfile
@@ -15,11 +16,13 @@ from qgis.core import QgsBlockingNetworkRequest, QgsProcessingException, QgsProc
 from qgis.PyQt.QtCore import QUrl
 from qgis.PyQt.QtNetwork import QNetworkRequest
 
-from .. import settings
+from .. import processes, settings
 from ..client import Cancelled
 from ..resources import tr
 
 VERSION = "0.11.12"
+MIN_VERSION = (0, 10)
+"""Of a uv on the path. An older one may not know today's builds of PyTorch."""
 RELEASES = "https://github.com/astral-sh/uv/releases/download"
 ARCHIVES = {
     ("Linux", "x86_64"): "uv-x86_64-unknown-linux-musl.tar.gz"
@@ -55,7 +58,8 @@ def locate(wheels: Path | None, feedback: QgsProcessingFeedback) -> str:
     own = settings.profile_folder() / f"uv-{VERSION}" / PROGRAM
     if wheels and (wheel := next(wheels.glob("uv-*.whl"), None)):
         return _unpack(wheel.read_bytes(), settings.profile_folder() / "uv-from-wheel" / PROGRAM)
-    if found := str(own) if own.exists() else shutil.which("uv"):
+    found = str(own) if own.exists() else shutil.which("uv")
+    if found and (wheels or own.exists() or _version(found) >= MIN_VERSION):
         return found
     if wheels:
         raise QgsProcessingException(tr("{folder} has no wheel of uv. Add one.").format(folder=wheels))
@@ -73,6 +77,10 @@ def locate(wheels: Path | None, feedback: QgsProcessingFeedback) -> str:
     if hashlib.sha256(archive).hexdigest() != checksum:
         raise QgsProcessingException(tr("The download of uv does not match its checksum, and was not used. Try again."))
     return _unpack(archive, own)
+
+
+def _version(program: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", processes.output_of([program, "--version"]))[:3]))
 
 
 def _unpack(archive: bytes, target: Path) -> str:
