@@ -4,7 +4,10 @@ import itertools
 import math
 import os
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyogrio
@@ -54,8 +57,18 @@ def is_vector(source: str) -> bool:
         return False
 
 
-def read_features(source: str, grid: Grid, field: str | None = None) -> Features:
-    """`source` is a file, or FILE|layername=NAME as QGIS writes it. With no CRS, it is taken to be in the grid's."""
+@dataclass(frozen=True)
+class OpenLayer:
+    path: str
+    name: str
+    info: dict[str, Any]
+    """As `pyogrio.read_info` gives it."""
+    crs: CRS | None
+
+
+@contextmanager
+def opened_layer(source: str) -> Iterator[OpenLayer]:
+    """`source` is a file, or FILE|layername=NAME as QGIS writes it. A failure to read it in the block is refused."""
     path, _, layer = source.partition(LAYER_SEPARATOR)
     try:
         layers = [name for name, kind in pyogrio.list_layers(path) if kind]
@@ -68,11 +81,7 @@ def read_features(source: str, grid: Grid, field: str | None = None) -> Features
         info = pyogrio.read_info(path, layer or layers[0])
         # A GeoPackage has names for having no CRS.
         crs = CRS.from_user_input(info["crs"]) if info["crs"] and '"Undefined' not in info["crs"][:30] else None
-        listed, bounds = ", ".join(info["fields"]) or "none", grid.bounds_in(crs)
-        wanted = [name for name in info["fields"] if field and name.casefold() == field.casefold()][:1]
-        if field and not wanted:
-            raise InputError(f"{source} has no field '{field}'. Its fields are: {listed}.")
-        _, _, shapes, columns = pyogrio.raw.read(path, layer or layers[0], columns=wanted, force_2d=True, bbox=bounds)
+        yield OpenLayer(path, layer or layers[0], info, crs)
     except UnicodeDecodeError as error:
         raise InputError(
             f"The text in {source} is not in the encoding that it states. Save it again as UTF-8."
@@ -83,6 +92,16 @@ def read_features(source: str, grid: Grid, field: str | None = None) -> Features
         raise InputError(
             f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like."
         ) from error
+
+
+def read_features(source: str, grid: Grid, field: str | None = None) -> Features:
+    """With no CRS, the layer is taken to be in the grid's."""
+    with opened_layer(source) as layer:
+        crs, listed, bounds = layer.crs, ", ".join(layer.info["fields"]) or "none", grid.bounds_in(layer.crs)
+        wanted = [name for name in layer.info["fields"] if field and name.casefold() == field.casefold()][:1]
+        if field and not wanted:
+            raise InputError(f"{source} has no field '{field}'. Its fields are: {listed}.")
+        _, _, shapes, columns = pyogrio.raw.read(layer.path, layer.name, columns=wanted, force_2d=True, bbox=bounds)
 
     geometries = shapely.from_wkb(shapes, on_invalid="fix")
     rows = np.flatnonzero(~shapely.is_missing(geometries) & ~shapely.is_empty(geometries))

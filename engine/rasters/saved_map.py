@@ -30,6 +30,8 @@ class SavedMap:
         size = self._fixed_size
         self.pixel_size_m = (size, size) if size else self.grid.pixel_size_m() or (1.0, 1.0)
         """Height and width, at the centre."""
+        self.is_measured = self.grid.is_placed or bool(tagged_pixel_size(self.dataset.tags(), self.grid))
+        """Whether its pixel size is known. If not, a pixel is taken as a metre, and no size may be reported."""
 
     def close(self) -> None:
         self._shared.close()

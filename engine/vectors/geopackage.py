@@ -36,13 +36,18 @@ class GeoPackage:
         self.written: set[str] = set()
 
     def write(self, layer: str, kind: str | None, shapes: NDArray | None, columns: Mapping[str, NDArray]) -> None:
-        """`shapes` are from `encode`. The first write to a layer replaces any of that name, and later ones add."""
+        """`shapes` are from `encode`. The first write to a layer replaces any of that name, and later ones add.
+
+        Masked values are written as null.
+        """
+        masks = [np.ma.getmaskarray(each) if np.ma.isMA(each) else None for each in columns.values()]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
             pyogrio.raw.write(
-                self.path, shapes, list(columns.values()), list(columns), layer=layer, driver="GPKG",
+                self.path, shapes, list(map(np.ma.getdata, columns.values())), list(columns), masks, layer, "GPKG",
                 geometry_type=kind, crs=self.grid.crs.to_wkt() if self.grid.crs and kind else None,
                 append=layer in self.written, promote_to_multi=False, dataset_options={"VERSION": "1.2"},
+                layer_options={"FID": _unused("fid", columns), "GEOMETRY_NAME": _unused("geom", columns)},
             )  # fmt: skip
         self.written.add(layer)
 
@@ -69,7 +74,8 @@ class GeoPackage:
                 database.execute("DELETE FROM layer_styles WHERE f_table_name = ? AND styleName = 'LandGraph'", [layer])
                 database.execute(
                     "INSERT INTO layer_styles (f_table_catalog, f_table_schema, f_table_name, f_geometry_column,"
-                    " styleName, styleQML, useAsDefault) SELECT '', '', :layer, 'geom', 'LandGraph', :style,"
+                    " styleName, styleQML, useAsDefault) SELECT '', '', :layer,"
+                    " (SELECT column_name FROM gpkg_geometry_columns WHERE table_name = :layer), 'LandGraph', :style,"
                     # A default that the user saved stays the default.
                     " NOT EXISTS (SELECT 1 FROM layer_styles WHERE f_table_name = :layer AND useAsDefault)",
                     {"layer": layer, "style": style},
@@ -79,6 +85,11 @@ class GeoPackage:
         with closing(sqlite3.connect(self.path)) as database, database:
             for layer in self.written:
                 layer_seals.seal(database, layer)
+
+
+def _unused(name: str, columns: Mapping[str, NDArray]) -> str:
+    """A user's own field may be called fid or geom."""
+    return _unused(f"{name}_", columns) if name in map(str.casefold, columns) else name
 
 
 class LayerWriter:

@@ -18,9 +18,14 @@ def _steps_at(geometries: NDArray[np.object_], raster: SavedMap) -> NDArray[np.f
     return raster.ground_steps(shapely.bounds(geometries).reshape(-1, 2, 2).mean(1))
 
 
+def pixel_areas_m2(geometries: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float64]:
+    """Of one pixel, where each geometry is."""
+    steps = _steps_at(geometries, raster)
+    return np.linalg.norm(np.cross(steps[:, 0], steps[:, 1]), axis=1)
+
+
 def areas_m2(polygons: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float64]:
-    steps = _steps_at(polygons, raster)
-    return shapely.area(polygons) * np.linalg.norm(np.cross(steps[:, 0], steps[:, 1]), axis=1)
+    return shapely.area(polygons) * pixel_areas_m2(polygons, raster)
 
 
 def lengths_m(lines: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float64]:

@@ -86,6 +86,11 @@ class Regions:
         np.minimum.at(first_strip, self._final, strip_of_piece)
         self.spare_area = (final_areas - self._least).clip(0) / (self.last_strip - first_strip + 1).clip(1)
         """What each region may lose to simplifying in one strip, and still be large enough."""
+        self._first_strip = first_strip
+
+    def top_of_unfinished(self, strip: int, wanted: NDArray[np.bool_]) -> int:
+        """A row that no `wanted` region reaches above, if it ends below this strip."""
+        return int(self._first_strip[wanted & (self.last_strip > strip)].min(initial=strip + 1)) * self._rows
 
     def strips(self) -> Iterator[Strip]:
         """Once, from top to bottom, with the final regions."""

@@ -32,6 +32,10 @@ class Traced:
     values: NDArray[np.uint8]
     edges: NDArray[np.object_]
     """This strip's lines between two classes, without those along no-data."""
+    finished_above: int
+    """No polygon that is still to come reaches above this row."""
+    done: float
+    """The progress that has been reported."""
 
 
 def trace_polygons(
@@ -47,7 +51,8 @@ def trace_polygons(
         polygons, owners = (
             _assemble(waiting.pop(number)) if number in waiting else (np.empty(0, object), np.empty(0, np.int32))
         )
-        yield Traced(polygons, regions.values[owners], arcs.lines[arcs.outer != OUTSIDE])
+        edges, done = arcs.lines[arcs.outer != OUTSIDE], 0.3 + 0.7 * number / regions.strip_count
+        yield Traced(polygons, regions.values[owners], edges, regions.top_of_unfinished(number, wanted), done)
         progress.advance(0.3 + 0.7 * (number + 1) / regions.strip_count)
 
 

@@ -1,0 +1,68 @@
+"""A finished map read as classes: one of LandGraph's, which names them, or any other, whose values stand for names."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.windows import Window
+
+from engine.errors import InputError, OptionError
+from engine.models.card import MapClass, name_key
+from engine.rasters.options import ReadOptions
+from engine.rasters.result import NODATA
+from engine.rasters.saved_map import SavedMap
+
+
+class ClassMap(SavedMap):
+    """A mask of 0 and 255 is read as 0 and 1."""
+
+    def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
+        super().__init__(source, options)
+        self._is_white_mask = False
+        try:
+            self._classes = super().classes
+            self.is_named = bool(self._classes)
+            self._classes = self._classes or self._found_classes()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def classes(self) -> list[MapClass]:
+        return self._classes
+
+    @property
+    def class_list(self) -> str:
+        return ", ".join(each.name for each in self.classes) or "it has none"
+
+    def class_named(self, label: str) -> MapClass:
+        """By its name, or else its value."""
+        known = {str(each.value): each for each in self.classes} | {name_key(each.name): each for each in self.classes}
+        if name_key(label) not in known:
+            raise OptionError(f"{self.dataset.name} has no class '{label}'. Choose from: {self.class_list}.")
+        return known[name_key(label)]
+
+    def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
+        values, valid = self.read_values(window, shape)
+        return np.where(valid, values > 0 if self._is_white_mask else values, np.uint8(NODATA)).astype(np.uint8)
+
+    def _found_classes(self) -> list[MapClass]:
+        present: set[float] = set()
+        for found in self._distinct_values():
+            present.update(found)
+            if not present <= set(range(256)) or len(present) > 100:
+                raise InputError(f"{self.dataset.name} is not a map of classes from 0 to 254. Choose a class map.")
+        self._is_white_mask = NODATA in present and present <= {0, NODATA}
+        if self._is_white_mask:
+            return [MapClass(int(value > 0), f"{value:g}", "#808080") for value in sorted(present)]
+        return [MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA})]
+
+    def _distinct_values(self) -> Iterator[list[float]]:
+        if self.is_colour_picture():
+            raise InputError(f"{self.dataset.name} is a colour picture. Map its land cover first, and choose that.")
+        if self.dataset.units[0] == "percent":
+            raise InputError(f"{self.dataset.name} holds confidence, not classes. Choose the map of the same run.")
+        for window in self.windows():
+            values, valid = self.read_values(window)
+            yield np.unique(values[valid])[:300].tolist()

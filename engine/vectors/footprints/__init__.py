@@ -1,0 +1,1 @@
+"""One polygon for each building, with straight walls."""

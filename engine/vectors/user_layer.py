@@ -1,0 +1,103 @@
+"""A user's layer with all of its fields, to be written out again with more."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyogrio.raw
+import shapely
+from numpy.typing import NDArray
+from rasterio.crs import CRS
+
+from engine.rasters.features import Geometries, clipped, opened_layer
+from engine.rasters.grid import Grid
+
+_TIME_ZONE = re.compile(r"T.*[Z+-]")
+
+
+@dataclass(frozen=True)
+class UserLayer:
+    source: str
+    shapes: NDArray[np.object_]
+    """As WKB, untouched."""
+    kind: str
+    crs: CRS | None
+    columns: dict[str, NDArray]
+    """Whole numbers and booleans are masked where they are null."""
+
+    def __len__(self) -> int:
+        return len(self.shapes)
+
+    def where(self, rows: NDArray | slice) -> "UserLayer":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return replace(self, shapes=self.shapes[rows], columns=columns)
+
+    def geometries(self) -> Geometries:
+        """Valid and flat, in the layer's own coordinates. A row with none has an empty one."""
+        found = shapely.force_2d(shapely.from_wkb(self.shapes, on_invalid="fix"))
+        found[shapely.is_missing(found)] = shapely.Polygon()
+        found = _valid(found)
+        # The members of a collection may overlap.
+        for row in np.flatnonzero(shapely.get_type_id(found) == shapely.GeometryType.GEOMETRYCOLLECTION):
+            found[row] = shapely.union_all(found[row])
+        return found
+
+    def on_grid(self, grid: Grid) -> Geometries:
+        """Each row's geometry in pixel coordinates, less what is far from the raster and may have no place there."""
+        geometries, bounds = self.geometries(), grid.bounds_in(self.crs)
+        near = clipped(geometries, shapely.box(*bounds)) if bounds else geometries
+        present = ~shapely.is_empty(near)
+        near[present] = _valid(grid.receive(near[present], self.crs, self.source))
+        return near
+
+
+def read_layer(source: str) -> UserLayer:
+    """`source` is a file, or FILE|layername=NAME."""
+    with opened_layer(source) as layer:
+        meta, ids, shapes, values = pyogrio.raw.read(layer.path, layer.name, return_fids=True, datetime_as_string=True)
+        columns = {}
+        # QGIS shows a layer's key as a field, and it may be the parcel's number.
+        key = layer.info["fid_column"]
+        if key and key not in meta["fields"] and (key not in ("fid", "landgraph_row") or _has_gaps(ids)):
+            columns[key] = ids
+        for name, stored, column in zip(meta["fields"], meta["dtypes"], values, strict=True):
+            columns[name] = _as_stored(column, stored)
+            if stored == "int64" and column.dtype.kind == "f" and (np.abs(column) >= 2**53).any():
+                # Beside a null, whole numbers come as floats, which round long identifiers.
+                given = ~np.isnan(column)
+                columns[name][given] = pyogrio.raw.read(layer.path, layer.name, columns=[name], fids=ids[given])[3][0]
+    # A shapefile says Polygon of multipolygons too.
+    kinds = {bytes(shape[:5]) for shape in shapes if shape}
+    kind = meta["geometry_type"]
+    if len(kinds) > 1 or (kinds and shapely.from_wkb(next(filter(None, shapes)), "fix").geom_type not in kind.split()):
+        kind = "Unknown"
+    return UserLayer(source, shapes, kind, layer.crs, columns)
+
+
+def _has_gaps(ids: NDArray[np.int64]) -> bool:
+    return not np.array_equal(ids, np.arange(1, len(ids) + 1))
+
+
+def _valid(geometries: Geometries) -> Geometries:
+    invalid = ~shapely.is_valid(geometries)
+    geometries[invalid] = shapely.make_valid(geometries[invalid], method="structure", keep_collapsed=False)
+    return geometries
+
+
+def _as_stored(column: NDArray, stored: str) -> NDArray:
+    """In a type that writes the field back as it was. Lists, bytes and times with a zone become text."""
+    if stored.startswith(("int", "bool")) and column.dtype.kind == "f":
+        return np.ma.masked_array(np.nan_to_num(column).clip(-(2**62), 2**62).astype(stored), np.isnan(column))
+    if column.dtype != object:
+        return column
+    if stored.startswith("datetime") and not any(each and _TIME_ZONE.search(each) for each in column):
+        return column.astype(stored)
+    return np.array([_as_text(each) for each in column], object)
+
+
+def _as_text(value: Any) -> str | None:
+    if isinstance(value, np.ndarray):
+        return json.dumps(value.tolist(), ensure_ascii=False)
+    return None if value is None else value.hex() if isinstance(value, bytes) else str(value)

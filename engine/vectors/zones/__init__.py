@@ -1,0 +1,1 @@
+"""The share of each class in each of a user's polygons."""
