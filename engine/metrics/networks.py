@@ -45,6 +45,14 @@ def share_near(lines: Lines, others: Lines) -> float:
     return float(shapely.length(pieces[np.unique(near)]).sum() / shapely.length(pieces).sum())
 
 
+def on_true_roads(lines: Lines, truth: Lines) -> NDArray[np.bool_]:
+    """Which of the lines follow true ones, within the buffer, for four fifths of their length."""
+    along = shapely.line_interpolate_point(lines[:, None], np.linspace(0, 1, 20), normalized=True)
+    near = np.zeros(along.size, bool)
+    near[shapely.STRtree(truth).query(along.ravel(), "dwithin", BUFFER)[0]] = True
+    return near.reshape(along.shape).mean(1) >= 0.8
+
+
 def segments(lines: Lines) -> Lines:
     points, owners = shapely.get_coordinates(lines, return_index=True)
     return shapely.linestrings(np.stack([points[:-1], points[1:]], axis=1)[owners[1:] == owners[:-1]])

@@ -30,6 +30,8 @@ class RoadMap(SavedMap):
         super().__init__(source, options)
         self._clear_background = (0, 0) in map(tuple, self.nodata)
         """Background is stored as no-data, which is the usual way to make it clear."""
+        self.is_mask = False
+        """It says only road or not, and so holds no faint trace of a road in a gap."""
         try:
             self._to_percent = self._interpret()
         except BaseException:
@@ -59,6 +61,7 @@ class RoadMap(SavedMap):
             roads = [each.value for each in classes if each.name.casefold() in ROAD_NAMES]
             if not roads:
                 raise InputError(f"{name} has no class named road. {wanted}")
+            self.is_mask = True
             return lambda values: (values == roads[0]) * np.uint8(100)
         if self.is_colour_picture():
             raise InputError(f"{name} is a colour picture. {wanted}")
@@ -72,6 +75,7 @@ class RoadMap(SavedMap):
             if len(levels) < GRADED_LEVELS:
                 levels.update(np.unique(values)[:GRADED_LEVELS].tolist())
         if len(levels) <= 1:
+            self.is_mask = True
             self._clear_background |= not has_zero
             # Not equality: a reduced read may come from smoothed overviews.
             return lambda values: (values > highest / 2) * np.uint8(100)

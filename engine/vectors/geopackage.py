@@ -47,7 +47,7 @@ class GeoPackage:
                 self.path, shapes, list(map(np.ma.getdata, columns.values())), list(columns), masks, layer, "GPKG",
                 geometry_type=kind, crs=self.grid.crs.to_wkt() if self.grid.crs and kind else None,
                 append=layer in self.written, promote_to_multi=False, dataset_options={"VERSION": "1.2"},
-                layer_options={"FID": _unused("fid", columns), "GEOMETRY_NAME": _unused("geom", columns)},
+                layer_options={"FID": unused_name("fid", columns), "GEOMETRY_NAME": unused_name("geom", columns)},
             )  # fmt: skip
         self.written.add(layer)
 
@@ -87,9 +87,9 @@ class GeoPackage:
                 layer_seals.seal(database, layer)
 
 
-def _unused(name: str, columns: Mapping[str, NDArray]) -> str:
+def unused_name(name: str, columns: Mapping[str, NDArray]) -> str:
     """A user's own field may be called fid or geom."""
-    return _unused(f"{name}_", columns) if name in map(str.casefold, columns) else name
+    return unused_name(f"{name}_", columns) if name in map(str.casefold, columns) else name
 
 
 class LayerWriter:

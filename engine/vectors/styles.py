@@ -105,5 +105,13 @@ JUNCTIONS = _style(
     'if("degree" > 2, 3, "degree")',
 )
 BUILDINGS = _style([("", "", _outlined("196,40,27,70", "255,234,0,255", 0.3))])
+MISSING_ROADS = _style(
+    [
+        (0, "missing from your layer", _line("0,255,120,255", 0.9)),
+        (1, "bridged gap", _line("0,255,120,255", 0.9, "dot")),
+    ],
+    'if("bridged", 1, 0)',
+)
+UNSEEN_ROADS = _style([("", "", _line("255,234,0,255", 0.9, "dash"))])
 SURFACE = _style([("", "", _fill("255,176,0,130"))])
 BORDERS = _style([("", "", _line("0,229,255,255", 0.2))])

@@ -63,6 +63,35 @@ def test_gaps_are_bridged_where_direction_and_confidence_agree(network):
     assert (bridges(16, 0), bridges(50, 0), bridges(50, 25), bridges(80, 25), bridges(16, 0, 30)) == (1, 0, 1, 0, 0)
 
 
+def test_a_bridge_follows_the_probability_round_a_bend(network):
+    turn = np.radians(np.linspace(0, 90, 30))
+    bend = np.column_stack([80 + 25 * np.sin(turn), 125 - 25 * np.cos(turn)])
+    arms = draw_roads([[(-10, 100), (80, 100)], [(105, 125), (105, 210)]], SHAPE)
+    lines, fields, _ = network(np.maximum(arms * 95, draw_roads([bend], SHAPE, 5) * 30))
+    (bridge,) = lines[fields["bridged"]]
+    on_map = shapely.affinity.affine_transform(shapely.LineString(bend), TRANSFORM.to_shapely())
+    assert shapely.distance(shapely.points(bridge.coords), on_map).max() < 2
+    assert shapely.distance(shapely.LineString(np.array(bridge.coords)[[0, -1]]).centroid, on_map) > 5
+
+
+def test_no_bridge_where_the_probability_shows_no_trace_of_a_road(network):
+    halves = draw_roads([[(-10, 100), (88, 100)], [(112, 100), (210, 100)]], SHAPE)
+    percent = np.maximum(halves * 98, draw_roads([ACROSS], SHAPE) * 40)
+    assert network(percent)[1]["bridged"].sum() == 1
+    percent[:, 97:103] = 1
+    assert network(percent)[1]["bridged"].sum() == 0
+
+
+@pytest.mark.parametrize(("name", "bridges"), [("tree", 1), ("building", 0), ("Water", 0)])
+def test_land_cover_shows_what_may_not_be_crossed(name, bridges, network, tmp_path):
+    cover = draw_roads([[(-10, 100), (92, 100)], [(108, 100), (210, 100)]], SHAPE) * 2
+    cover[90:110, 97:103] = 1
+    with rasterio.open(save(tmp_path / "cover.tif", cover), "r+") as file:
+        file.update_tags(1, CLASS_0="bare", CLASS_1=name, CLASS_2="road")
+    run("network", tmp_path / "cover.tif", "--out", tmp_path / "out.gpkg")
+    assert read_layer(tmp_path / "out.gpkg", "centrelines")[1]["bridged"].sum() == bridges
+
+
 def test_a_side_road_is_joined_to_the_road_ahead(network):
     mask = draw_roads([ACROSS, [(100, 109), (100, 210)]], SHAPE)
     _, fields, degrees = network(mask)

@@ -10,6 +10,7 @@ from engine.progress import Progress, Stage
 from engine.rasters.road_map import RoadMap
 from engine.vectors.roads.gaps import bridge_gaps
 from engine.vectors.roads.graph import Road, RoadGraph
+from engine.vectors.roads.obstacles import Obstacles
 from engine.vectors.roads.skeleton import CONFIDENCE, WIDTH, trace_skeleton
 from engine.vectors.settings import VectorSettings
 
@@ -32,8 +33,18 @@ class Network:
     junctions: NDArray[np.object_]
     degree: NDArray[np.intp]
 
+    def columns(self, roads: RoadMap, rows: NDArray[np.intp] | slice = slice(None)) -> dict[str, NDArray]:
+        """The fields that a line keeps when only a part of it is written."""
+        return {
+            "width_m": np.where(roads.is_measured, self.width_m[rows].round(1), np.nan),
+            "confidence": self.confidence[rows].round(1),
+            "bridged": self.bridged[rows],
+        }
 
-def build_network(roads: RoadMap, settings: VectorSettings | None, progress: Progress) -> Network:
+
+def build_network(
+    roads: RoadMap, settings: VectorSettings | None, progress: Progress, obstacles: Obstacles | None = None
+) -> Network:
     """With no settings, nothing is cleaned: the result is the plain skeleton."""
     graph = RoadGraph(trace_skeleton(roads, Stage(progress, 0, 0.7)))
     if settings:
@@ -41,13 +52,12 @@ def build_network(roads: RoadMap, settings: VectorSettings | None, progress: Pro
         progress.advance(0.8)
         # Too short to have a direction, and so to be bridged.
         graph.remove_specks(min(settings.min_spur, settings.min_length))
-        bridge_gaps(graph, roads, settings.max_gap)
-        progress.advance(0.9)
+        bridge_gaps(graph, roads, obstacles or Obstacles(roads), settings.max_gap, Stage(progress, 0.8, 0.95))
         graph.remove_specks(settings.min_length)
     found = graph.roads()
     _, first, numbers = np.unique([(road.start, road.end) for road in found], return_index=True, return_inverse=True)
     batches = (_smooth_lines(found[first : first + BATCH], roads.pixel_size_m) for first in range(0, len(found), BATCH))
-    lines = np.concatenate([np.empty(0, object), *batches])
+    lines = in_pixels(np.concatenate([np.empty(0, object), *batches]), roads)
     tips = np.column_stack([shapely.get_point(lines, 0), shapely.get_point(lines, -1)])
     return Network(
         lines=lines,
@@ -64,6 +74,10 @@ def in_metres(lines: NDArray[np.object_], roads: RoadMap) -> NDArray[np.object_]
     return shapely.transform(lines, lambda pixels: pixels * roads.pixel_size_m[::-1])
 
 
+def in_pixels(lines: NDArray[np.object_], roads: RoadMap) -> NDArray[np.object_]:
+    return shapely.transform(lines, lambda metres: metres / roads.pixel_size_m[::-1])
+
+
 def _smooth_lines(roads: list[Road], pixel_size_m: tuple[float, float]) -> NDArray[np.object_]:
     points = np.vstack([road.path[:, :2] for road in roads]).astype(float)
     bounds = np.cumsum([0] + [len(road.path) for road in roads])
@@ -73,5 +87,4 @@ def _smooth_lines(roads: list[Road], pixel_size_m: tuple[float, float]) -> NDArr
         points[1:-1] = (points[:-2] + points[1:-1] + points[2:]) / 3
         points[tips] = pinned
     lines = shapely.from_ragged_array(shapely.GeometryType.LINESTRING, points, (bounds,))
-    lines = shapely.simplify(lines, TOLERANCE * max(1, *pixel_size_m), preserve_topology=False)
-    return shapely.transform(lines, lambda metres: metres / pixel_size_m[::-1])
+    return shapely.simplify(lines, TOLERANCE * max(1, *pixel_size_m), preserve_topology=False)

@@ -1,7 +1,9 @@
 """The finished vector layers of a road map."""
 
+import math
 from concurrent.futures import wait
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -20,9 +22,28 @@ from engine.vectors.measures import areas_m2, lengths_m, min_pixels
 from engine.vectors.polygons.tracing import trace_polygons
 from engine.vectors.roads.borders import border_lines
 from engine.vectors.roads.centrelines import Network, build_network
+from engine.vectors.roads.existing import ExistingRoads, RoadUpdate, write_update
+from engine.vectors.roads.obstacles import Obstacles
 from engine.vectors.settings import VectorSettings
 
-LAYERS = ("centrelines", "junctions", "surface", "borders")
+STYLES = {
+    "centrelines": styles.CENTRELINES,
+    "junctions": styles.JUNCTIONS,
+    "surface": styles.SURFACE,
+    "borders": styles.BORDERS,
+}
+UPDATE_STYLES = {"missing_roads": styles.MISSING_ROADS, "unseen_roads": styles.UNSEEN_ROADS}
+LAYERS, UPDATE_LAYERS = tuple(STYLES), tuple(UPDATE_STYLES)
+
+
+@dataclass(frozen=True)
+class RoadSummary:
+    kilometres: float
+    """NaN for a picture with no pixel size, as are all lengths."""
+    lines: int
+    bridges: int
+    update: RoadUpdate | None
+    """How the roads differ from the user's own, if those were given."""
 
 
 def write_roads(
@@ -32,47 +53,50 @@ def write_roads(
     settings: VectorSettings,
     progress: Progress,
     reading: ReadOptions | None = None,
-) -> None:
+    *,
+    existing: ExistingRoads | None = None,
+    landcover: str | Path | None = None,
+) -> RoadSummary:
     with ExitStack() as stack:
         roads = stack.enter_context(closing(RoadMap(source, reading)))
         border_map = stack.enter_context(closing(SavedMap(borders))) if borders else None
         if border_map and border_map.dataset.shape != roads.dataset.shape:
             raise InputError(f"{borders} is not on the grid of {source}. Choose the border map of the same run.")
+        obstacles = Obstacles(roads, stack.enter_context(closing(SavedMap(landcover))) if landcover else None)
         stack.enter_context(block_cache(roads.dataset, 1024))
         package = stack.enter_context(geopackage.updating(out, roads.grid))
         # Cleaning the graph is Python and tracing the surface is not, so they overlap well.
         with in_background(partial(_write_surface, roads, border_map, package, settings)) as surface:
-            network = build_network(roads, settings, Stage(progress, 0, 0.9))
+            network = build_network(roads, settings, Stage(progress, 0, 0.8), obstacles)
             while not wait([surface], 0.2).done:
-                progress.advance(0.9)
-        summary = _write_network(network, roads, package)
+                progress.advance(0.8)
+        kilometres = _write_network(network, roads, package)
+        comparing = Stage(progress, 0.85, 1)
+        update = write_update(network, roads, existing, package, settings, comparing) if existing else None
         progress.advance(1)
-        package.set_styles(
-            {
-                "centrelines": styles.CENTRELINES,
-                "junctions": styles.JUNCTIONS,
-                "surface": styles.SURFACE,
-                "borders": styles.BORDERS,
-            }
+        package.set_styles(STYLES | UPDATE_STYLES if existing else STYLES)
+    summary = RoadSummary(kilometres, len(network.lines), int(network.bridged.sum()), update)
+    progress.note(f"Roads: {_amount(kilometres, summary.lines)}, of which {summary.bridges:,} bridge gaps.")
+    if update:
+        progress.note(
+            f"Missing from your layer: {_amount(update.missing_km, update.missing_lines)}. "
+            f"Not seen in the image: {_amount(update.unseen_km, update.unseen_lines)}."
+            + (f" Your layer lies {update.offset_m:.1f} m from the image." if update.offset_m >= 1 else "")
         )
-    progress.note(summary)
+    return summary
 
 
-def _write_network(network: Network, roads: RoadMap, package: GeoPackage) -> str:
+def _amount(kilometres: float, lines: int) -> str:
+    return f"{lines:,} lines" if math.isnan(kilometres) else f"{kilometres:,.1f} km in {lines:,} lines"
+
+
+def _write_network(network: Network, roads: RoadMap, package: GeoPackage) -> float:
     length = lengths_m(network.lines, roads)
-    columns = {
-        "from_node": network.ends[:, 0],
-        "to_node": network.ends[:, 1],
-        "length_m": length,
-        "width_m": network.width_m.round(1),
-        "confidence": network.confidence.round(1),
-        "bridged": network.bridged,
-    }
-    package.write("centrelines", "LineString", package.encode(network.lines), columns)
+    columns = {"from_node": network.ends[:, 0], "to_node": network.ends[:, 1], "length_m": length}
+    package.write("centrelines", "LineString", package.encode(network.lines), columns | network.columns(roads))
     numbers = np.arange(1, len(network.junctions) + 1)
     package.write("junctions", "Point", package.encode(network.junctions), {"id": numbers, "degree": network.degree})
-    kilometres, bridges = length.sum() / 1000, network.bridged.sum()
-    return f"Roads: {kilometres:,.1f} km in {len(length):,} lines, of which {bridges:,} bridge gaps."
+    return float(length.sum()) / 1000
 
 
 def _write_surface(
