@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from engine.networks.depthwise import Depthwise
+
 OUTPUT_STRIDE = 2
 """Image pixels along one side of a cell of logits."""
 
@@ -18,7 +20,8 @@ class ConvNorm(nn.Module):
         self, inputs: int, outputs: int, kernel: int, stride: int = 1, *, groups: int = 1, linear: bool = False
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+        kind = Depthwise if groups > 1 else nn.Conv2d
+        self.conv = kind(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
         self.bn: nn.Module = nn.BatchNorm2d(outputs)
         self.linear = linear
 

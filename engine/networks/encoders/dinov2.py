@@ -25,7 +25,11 @@ class Dinov2:
         def ready(*tensors: Tensor) -> tuple[Tensor, ...]:
             return tuple(each.to(place, dtype, copy=True) for each in tensors)
 
-        with safetensors.safe_open(path, "pt") as stored, torch.inference_mode(False), torch.autocast("cpu", enabled=False):  # fmt: skip
+        with (
+            safetensors.safe_open(path, "pt") as stored,
+            torch.inference_mode(False),
+            torch.autocast("cpu", enabled=False),
+        ):
             self.kernel, self.positions, self.class_token = ready(*_embedding(stored, patch))
             self.blocks = [[ready(*layer) for layer in _block(stored, index)] for index in range(depth)]
 
