@@ -6,19 +6,27 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 import numpy as np
+import psutil
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from rasterio.windows import Window
 from torch import Tensor
 
+from engine.datasets.appearance import degraded
 from engine.datasets.folder import CENSUS_CELL, Sample, Split
+from engine.datasets.synthesis import Canvas, Painter
 from engine.errors import Refusal
 from engine.models.card import ModelCard, name_key
 from engine.rasters.imagery import Patch
 
-CACHE_BYTES = 1 << 30
-"""Images are kept decoded up to this total. The rest are read a window at a time."""
+CACHE_SHARE = 0.2
+"""Images are kept decoded in up to this share of the memory. The rest are read a window at a time."""
+
+MIRRORED_SHARE = 0.85
+"""Of crops that reach past their image, which are filled by mirroring it. The rest show no-data."""
+MAX_ENLARGEMENT = 2.2
+"""Past this, a coarse image has nothing to teach about fine ones."""
 
 PLENTY = 1e6
 """Classes with this many labelled pixels are aimed at equally often, and scarcer ones less."""
@@ -44,11 +52,11 @@ class Batch:
 
 class _Source:
     def __init__(self, split: Split, card: ModelCard, favour: Mapping[str, float]) -> None:
-        self.samples = split.samples
+        self.samples, self.meanings = split.samples, split.scheme.meanings
         self.areas = np.array([math.prod(sample.shape) for sample in split.samples], float)
         allowed = split.scheme.allowed(card.classes)
         # One more row, which allows everything, stands for no-data.
-        self.allowed = torch.from_numpy(np.vstack([allowed, np.ones_like(allowed[:1])]))
+        self.allowed = np.vstack([allowed, np.ones_like(allowed[:1])])
         listed = allowed[list(split.scheme.meanings)]
         self.exact = listed & (listed.sum(1, keepdims=True) == 1)
         if not any((sample.census @ self.exact).any() for sample in self.samples):
@@ -86,6 +94,8 @@ class CropSampler:
         seed: int,
         plain: bool = False,
         zoom: float = 1.0,
+        augment: float = 0.0,
+        synthesis: float = 0.0,
     ) -> None:
         """`favour` says how many times more often to aim at a DATASET/CLASS, or at the images DATASET/PATTERN."""
         classes = {name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes}
@@ -99,7 +109,8 @@ class CropSampler:
         self.shares, self.card, self.size, self.plain = np.array(shares), card, size, plain
         self.zoom, self.rng = zoom, np.random.default_rng(seed)
         self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
-        self.cache_room = CACHE_BYTES
+        self.cache_room = CACHE_SHARE * psutil.virtual_memory().total
+        self.painter, self.augment = Painter(synthesis), augment
 
     def batch(self, count: int) -> Batch:
         return Batch(*map(torch.stack, zip(*(self._crop() for _ in range(count)), strict=True)))
@@ -110,7 +121,6 @@ class CropSampler:
         to_image = self._crop_axes(sample)
         radius = np.abs(to_image).sum(1) * self.size / 2
         shape = np.array(sample.shape)
-        # Mostly inside the image: the rest shows the network what edges and no-data look like.
         inset = np.minimum(np.linalg.norm(to_image, axis=1) * self.size / 2, shape / 2)
         centre = centre.clip(inset, shape - inset).round()
         start, stop = np.maximum(centre - radius, 0).astype(int), np.minimum(np.ceil(centre + radius), shape)
@@ -122,10 +132,19 @@ class CropSampler:
         extent = torch.tensor(labels.shape)
         grid = (steps[:, None, None] * axes[:, 0] + steps[None, :, None] * axes[:, 1] + middle) / extent - 1
         grid = grid.flip(-1)[None]
-        pixels = F.grid_sample(torch.from_numpy(patch.pixels)[None] / 255, grid, "bilinear", "border", False)[0]
+        pixels, scale = torch.from_numpy(patch.pixels)[None], math.hypot(*to_image[0])
+        if scale > 1.4:  # or fine detail would alias
+            reduced = [math.ceil(side * 1.2 / scale) for side in labels.shape]
+            pixels = F.interpolate(pixels, reduced, mode="bilinear", antialias=True)
+        beyond = "reflection" if not self.plain and self.rng.random() < MIRRORED_SHARE else "zeros"
+        pixels = F.grid_sample(pixels / 255, grid, "bilinear", "reflection", False)[0]
         codes = torch.from_numpy(np.where(patch.valid, labels + np.float32(1), np.float32(0)))
-        codes = F.grid_sample(codes[None, None], grid, "nearest", "zeros", False)[0].long() - 1
-        return pixels, codes >= 0, source.allowed[codes[0]]
+        codes = F.grid_sample(codes[None, None], grid, "nearest", beyond, False)[0].long() - 1
+        if self.painter.strength and len(pixels) == 3:
+            metres = scale * (sample.pixel_size_m or self.card.pixel_size_m[1])
+            self.painter.paint(Canvas(pixels, codes[0], source.meanings, metres), self.rng)
+        pixels[:3] = degraded(pixels[:3], self.augment, scale > 0.9, self.rng)
+        return pixels, codes >= 0, torch.from_numpy(source.allowed.take(codes[0].numpy(), 0))
 
     def _crop_axes(self, sample: Sample) -> NDArray[np.float64]:
         """The matrix from a step in the crop to a step in the image."""
@@ -136,7 +155,8 @@ class CropSampler:
             return np.diag(self.rng.choice([-scale, scale], 2))
         # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
         if self.rng.random() > 0.35:
-            if self.rng.random() < 0.4:
+            if self.rng.random() < 0.75:
+                finest = min(max(finest, native / MAX_ENLARGEMENT), coarsest)
                 scale = finest * (coarsest / finest) ** self.rng.random() / native
             scale *= self.zoom ** self.rng.uniform(-1, 1)
             angle = self.rng.uniform(0, 2 * math.pi)
