@@ -24,9 +24,10 @@ from engine.models.card import ROAD_CLASSES, MapClass, ModelCard, name_key
 from engine.parallel import ordered_map
 from engine.progress import Progress
 from engine.rasters.area import read_area
-from engine.rasters.features import Burner, Features, Geometries, buffered, clipped, frame_of, read_features
+from engine.rasters.features import Burner, Features, as_surfaces, buffered, frame_of, read_features
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
+from engine.rasters.placing import Geometries, clipped
 from engine.rasters.result import NODATA
 
 CHIP = 512
@@ -108,6 +109,7 @@ def _labels_on(imagery: Imagery, given: VectorLabels, roads: bool) -> Features:
     if not roads and features.labels is None:
         raise DatasetError(f"Name the field that holds each polygon's class: one of {features.field_names}.")
     wanted = shapely.intersects(features.geometries, frame_of(imagery.grid))
+    wanted &= shapely.get_dimensions(features.geometries) >= (1 if roads else 2)
     return features.where(wanted if features.labels is None else wanted & (features.labels != ""))
 
 
@@ -149,9 +151,8 @@ def _cover_labels(scenes: Sequence[_Scene], classes: Sequence[MapClass]) -> list
 
 
 def _surfaces(features: Features, width_m: float, pixel_size_m: tuple[float, float]) -> Burner:
-    shapes = features.geometries
-    surfaces = shapes if features.dimension == 2 else buffered(shapes, width_m / 2, pixel_size_m)
-    return Burner(surfaces, np.ones(len(shapes), np.uint8), 0)
+    surfaces = as_surfaces(features.geometries, width_m, pixel_size_m)
+    return Burner(surfaces, np.ones(len(surfaces), np.uint8), 0)
 
 
 def _road_areas(scenes: Sequence[_Scene], area: str | None) -> list[SceneLabels]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +11,21 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from engine.errors import InputError, RasterOpenError, without_secrets
-from engine.evaluation.references import Matcher, RasterReference
+from engine.evaluation.matching import HIGHWAYS, Matcher
+from engine.evaluation.references import RasterReference
 from engine.files import check_outputs, check_suffix, staged
-from engine.metrics.counts import Scores, confusion_matrix, score
+from engine.metrics.counts import Scores, confusion_matrix
 from engine.metrics.networks import NetworkScores, score_network, segments
-from engine.models.card import ROAD_CLASSES, MapClass
+from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
-from engine.rasters.features import Burner, Features, buffered, frame_of, is_vector, read_features
+from engine.rasters.features import Burner, Features, as_surfaces, buffered, frame_of, read_features
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
 from engine.rasters.road_map import RoadMap
 from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import files_of
+from engine.rasters.vector_layer import is_vector
 from engine.reports.pages import write_page
 from engine.vectors.settings import VectorSettings
 
@@ -78,20 +80,18 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
     with ExitStack() as stack:
         result = stack.enter_context(closing(SavedMap(job.result, job.reading)))
         stack.enter_context(block_cache(result.dataset, 2048))
-        features = read_features(job.reference, result.grid, job.field) if is_vector(job.reference) else None
-        if features and not shapely.intersects(features.geometries, frame_of(result.grid)).any():
-            raise InputError(NO_OVERLAP)
-        lines = features if features and features.dimension == 1 else None
-        matcher = Matcher(ROAD_CLASSES if lines else _classes_of(result))
+        features = _read_reference(job, result) if is_vector(job.reference) else None
+        matcher = Matcher(ROAD_CLASSES if features and _is_of_roads(features, result) else _classes_of(result))
         if roads := matcher.classes == ROAD_CLASSES:
             result = stack.enter_context(closing(RoadMap(job.result, job.reading)))
+        lines = _road_lines(features, matcher) if features and roads else None
         if features:
             _check_outputs(job, result, None)
             truth = _from_features(features, job, matcher, result)
         else:
             raster = stack.enter_context(closing(_open_reference(job, RoadMap if roads else SavedMap)))
             _check_outputs(job, result, raster)
-            truth = _by_pixel(RasterReference(raster, result.grid, matcher).read, result)
+            truth = _by_pixel(RasterReference(raster, result.grid, matcher).read, result, matcher)
 
         writer = None
         if job.disagreement:
@@ -105,9 +105,10 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
                 writer.write(window, marks)
             progress.advance(number / len(windows) / (2 if lines else 1))
 
+        scores = _score(counts, matcher, job)
         outcome = Assessment(
-            scores=_score(counts, matcher, job),
-            names=[each.name for each in matcher.classes],
+            scores=scores,
+            names=scores.names,
             unit=truth.unit,
             left_out=sorted(matcher.unmatched),
             matched_by_value=sorted(matcher.by_value),
@@ -121,6 +122,38 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
             name = Path(without_secrets(job.result)).name
             write_page("accuracy.html", job.report, result=name, width=job.width_m, **vars(outcome))
     return outcome
+
+
+def _read_reference(job: Comparison, result: SavedMap) -> Features:
+    features = read_features(job.reference, result.grid, job.field, (job.reference_reading or ReadOptions()).crs)
+    if not shapely.intersects(features.geometries, frame_of(result.grid)).any():
+        unplaced = f"{job.result} has no georeference, so {job.reference} cannot be placed on it. Georeference it."
+        raise InputError(NO_OVERLAP if result.grid.is_placed else unplaced)
+    if features.labels is None:
+        return features
+    own = {name_key(each.name) for each in result.classes}
+    highways = [
+        key for key in set(features.labels.tolist()) if HIGHWAYS.fullmatch(name_key(key)) and name_key(key) not in own
+    ]
+    is_road = np.isin(features.labels, highways) & (shapely.get_dimensions(features.geometries) == 1)
+    return replace(features, labels=np.where(is_road, "road", features.labels))
+
+
+def _is_of_roads(features: Features, result: SavedMap) -> bool:
+    """Lines that name none of a map's other classes are scored against its roads alone, as a network."""
+    lines = features.of_dimension(1)
+    if not len(lines.geometries):
+        return False
+    if features.labels is None:
+        return len(lines.geometries) >= len(features.of_dimension(2).geometries)
+    trial = Matcher(_classes_of(result))
+    trial.values_of(features.labels)
+    return set(map(name_key, trial.used.values())) <= ROAD_NAMES | {"background"}
+
+
+def _road_lines(features: Features, matcher: Matcher) -> Features | None:
+    lines = features.where((_truth_of(features, matcher) == 1) & (shapely.get_dimensions(features.geometries) == 1))
+    return lines if len(lines.geometries) else None
 
 
 def _open_reference(job: Comparison, kind: type[SavedMap]) -> SavedMap:
@@ -167,47 +200,52 @@ def _truth_of(features: Features, matcher: Matcher) -> NDArray[np.uint8]:
 
 
 def _from_features(features: Features, job: Comparison, matcher: Matcher, result: SavedMap) -> _Truth:
-    if features.dimension == 1:
-        surfaces = buffered(features.geometries, job.width_m / 2, result.pixel_size_m)
-        return _by_pixel(Burner(surfaces, np.ones(len(surfaces), np.uint8), 0).read, result)
     truth = _truth_of(features, matcher)
-    if features.dimension == 2:
-        # Road polygons with no classes show every road. Polygons with classes say nothing of what lies between.
-        between = 0 if features.labels is None else NODATA
-        return _by_pixel(Burner.small_on_top(features.geometries, truth, between).read, result)
+    if features.dimension == 0:
+        return _from_points(features, truth, matcher, result)
+    # Road lines, and road polygons with no classes, show every road. Other shapes say nothing of what lies between.
+    shows_all = isinstance(result, RoadMap) and (features.labels is None or _road_lines(features, matcher))
+    surfaces = as_surfaces(features.geometries, job.width_m, result.pixel_size_m)
+    # On top: a house in a field, a line across either, and a road where it bridges another line.
+    is_road = np.isin(truth, [each.value for each in matcher.classes if name_key(each.name) in ROAD_NAMES])
+    dimensions = shapely.get_dimensions(features.geometries)
+    order = np.lexsort((-shapely.area(surfaces), is_road & (dimensions == 1), -dimensions))
+    return _by_pixel(Burner(surfaces[order], truth[order], 0 if shows_all else NODATA).read, result, matcher)
+
+
+def _from_points(features: Features, truth: NDArray[np.uint8], matcher: Matcher, result: SavedMap) -> _Truth:
     found = result.sample(shapely.get_coordinates(features.geometries), result.read_classes)
-    marks = _disagreement(truth, found, isinstance(result, RoadMap))
+    marks = _disagreement(truth, found, matcher)
     wrong_last = np.argsort(marks, kind="stable")[: (marks != NODATA).sum()]
     discs = buffered(features.geometries[wrong_last], POINT_RADIUS_M, result.pixel_size_m)
     spots = Burner(discs, marks[wrong_last], NODATA)
     return _Truth(lambda window: (0, spots.read(window)), confusion_matrix(truth, found), "points")
 
 
-def _by_pixel(read_truth: Callable[[Window], NDArray[np.uint8]], result: SavedMap) -> _Truth:
+def _by_pixel(read_truth: Callable[[Window], NDArray[np.uint8]], result: SavedMap, matcher: Matcher) -> _Truth:
     def compare(window: Window) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
         truth, found = read_truth(window), result.read_classes(window)
-        return confusion_matrix(truth, found), _disagreement(truth, found, isinstance(result, RoadMap))
+        return confusion_matrix(truth, found), _disagreement(truth, found, matcher)
 
     return _Truth(compare)
 
 
-def _disagreement(truth: NDArray[np.uint8], found: NDArray[np.uint8], roads: bool) -> NDArray[np.uint8]:
-    marks = (truth != found).astype(np.uint8)
-    if roads:
+def _disagreement(truth: NDArray[np.uint8], found: NDArray[np.uint8], matcher: Matcher) -> NDArray[np.uint8]:
+    marks = (~matcher.agrees(truth, found)).astype(np.uint8)
+    if matcher.classes == ROAD_CLASSES:
         marks += found > truth
     marks[(truth == NODATA) | (found == NODATA)] = NODATA
     return marks
 
 
 def _score(counts: NDArray[np.int64], matcher: Matcher, job: Comparison) -> Scores:
-    values, names = [each.value for each in matcher.classes], [each.name for each in matcher.classes]
     if matcher.unmatched and not job.skip_unmatched:
         known = ", ".join(f"{each.value} {each.name}" for each in matcher.classes)
         raise InputError(
             f"The reference has classes that the map lacks: {', '.join(sorted(matcher.unmatched)[:20])}. "
             f"The map has: {known}. Rename them, or choose to skip unmatched classes."
         )
-    scores = score(counts[np.ix_(values, values)], np.eye(len(values), dtype=bool), names)
+    scores = matcher.score(counts)
     if not scores.classes:
         raise InputError(NO_OVERLAP)
     return scores

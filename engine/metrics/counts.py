@@ -1,7 +1,7 @@
 """Every score comes from one table: pixels by label value and predicted class."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,8 @@ class Scores:
     classes: dict[str, ClassScores]
     """Only those with labelled pixels."""
     confusion: list[list[int]]
-    """Rows are true classes and columns predicted ones, in the model's order. Partial labels are left out."""
+    """Rows are true classes and columns predicted ones, in the order of `names`. Partial labels are left out."""
+    names: list[str] = field(default_factory=list)
 
 
 def confusion_matrix(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) -> NDArray[np.int64]:
@@ -34,12 +35,24 @@ def confusion_matrix(labels: NDArray[np.uint8], predicted: NDArray[np.uint8]) ->
 
 
 def score(
-    counts: NDArray[np.int64], allowed: NDArray[np.bool_], names: Sequence[str], unscored: Collection[str] = ()
+    counts: NDArray[np.int64],
+    allowed: NDArray[np.bool_],
+    names: Sequence[str] | Mapping[str, Sequence[int]],
+    unscored: Collection[str] = (),
 ) -> Scores:
-    """Score [label values, classes] counts. A class is judged where the label says whether it is that class."""
-    exact = allowed & (allowed.sum(1, keepdims=True) == 1)
-    confusion = exact.T.astype(np.int64) @ counts
-    hits, truths, false_alarms = confusion.diagonal(), confusion.sum(1), (counts * ~allowed).sum(0)
+    """Score [label values, classes] counts. A class is judged where the label says whether it is that class.
+
+    `names` has one for each class or, to score several classes as one, gives each name's classes.
+    """
+    groups = names if isinstance(names, Mapping) else {name: [index] for index, name in enumerate(names)}
+    members = np.array([np.isin(np.arange(allowed.shape[1]), each) for each in groups.values()])
+    exact = (allowed[:, None] == members).all(2)
+    by_truth = exact.T.astype(np.int64) @ counts
+    hits, truths = (by_truth * members).sum(1), by_truth.sum(1)
+    false_alarms = ((counts @ members.T) * ~(allowed @ members.T)).sum(0)
+    # A mistake goes to the narrowest group that has the predicted class.
+    narrowest = np.where(members, members.sum(1, keepdims=True), np.inf).argmin(0)
+    confusion = (by_truth * ~members) @ np.eye(len(groups), dtype=np.int64)[narrowest] + np.diag(hits)
     classes = {
         name: ClassScores(
             iou=hit / (truth + false),
@@ -48,7 +61,7 @@ def score(
             recall=hit / truth,
             pixels=truth,
         )
-        for name, hit, truth, false in zip(names, hits.tolist(), truths.tolist(), false_alarms.tolist(), strict=True)
+        for name, hit, truth, false in zip(groups, hits.tolist(), truths.tolist(), false_alarms.tolist(), strict=True)
         if truth
     }
     averaged = [each for name, each in classes.items() if name not in unscored]
@@ -59,4 +72,5 @@ def score(
         mean_f1=sum(each.f1 for each in averaged) / present,
         classes=classes,
         confusion=confusion.tolist(),
+        names=list(groups),
     )

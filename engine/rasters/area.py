@@ -14,7 +14,7 @@ def read_area(source: str, grid: Grid) -> shapely.Geometry:
     features = read_features(source, grid)
     if 0 <= features.dimension < 2:
         raise InputError(f"{source} has no polygons to limit the work to. Choose a polygon layer.")
-    return shapely.union_all(features.geometries) & frame_of(grid)
+    return shapely.union_all(features.of_dimension(2).geometries) & frame_of(grid)
 
 
 class Area(Burner):

@@ -2,29 +2,20 @@
 
 import itertools
 import math
-import os
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
-import pyogrio
-import pyogrio.errors
-import pyogrio.raw
 import shapely
 from affine import Affine
 from numpy.typing import NDArray
-from rasterio.crs import CRS
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from engine.errors import InputError
-from engine.rasters.grid import Grid
-
-LAYER_SEPARATOR = "|layername="
-Geometries = NDArray[np.object_]
+from engine.rasters.grid import Grid, parse_crs
+from engine.rasters.placing import Geometries, placed, search_box
+from engine.rasters.vector_layer import opened_layer
 
 
 @dataclass(frozen=True)
@@ -45,76 +36,39 @@ class Features:
             self, geometries=self.geometries[chosen], labels=None if self.labels is None else self.labels[chosen]
         )
 
-    def of_main_kind(self) -> "Features":
-        """Without the stray lines and points that fixing a polygon can leave."""
-        return self.where(shapely.get_dimensions(self.geometries) == self.dimension)
+    def of_dimension(self, dimension: int) -> "Features":
+        """0 for the points, 1 for the lines and 2 for the polygons."""
+        return self.where(shapely.get_dimensions(self.geometries) == dimension)
 
 
-def is_vector(source: str) -> bool:
-    try:
-        return len(pyogrio.list_layers(source.partition(LAYER_SEPARATOR)[0])) > 0
-    except pyogrio.errors.DataSourceError:
-        return False
-
-
-@dataclass(frozen=True)
-class OpenLayer:
-    path: str
-    name: str
-    info: dict[str, Any]
-    """As `pyogrio.read_info` gives it."""
-    crs: CRS | None
-
-
-@contextmanager
-def opened_layer(source: str) -> Iterator[OpenLayer]:
-    """`source` is a file, or FILE|layername=NAME as QGIS writes it. A failure to read it in the block is refused."""
-    path, _, layer = source.partition(LAYER_SEPARATOR)
-    try:
-        layers = [name for name, kind in pyogrio.list_layers(path) if kind]
-        if not layer and len(layers) > 1:
-            raise InputError(
-                f"{path} has the layers {', '.join(layers)}. Name one, as '{path}{LAYER_SEPARATOR}{layers[0]}'."
-            )
-        if not layers:
-            raise InputError(f"{path} has no layer with geometry. Choose a vector layer.")
-        info = pyogrio.read_info(path, layer or layers[0])
-        # A GeoPackage has names for having no CRS.
-        crs = CRS.from_user_input(info["crs"]) if info["crs"] and '"Undefined' not in info["crs"][:30] else None
-        yield OpenLayer(path, layer or layers[0], info, crs)
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"The text in {source} is not in the encoding that it states. Save it again as UTF-8."
-        ) from error
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        if not os.path.exists(path):
-            raise InputError(f"There is no file at {path}. Check the path.") from error
-        raise InputError(
-            f"{source} is not a vector layer that can be read. Choose a GeoPackage or the like."
-        ) from error
-
-
-def read_features(source: str, grid: Grid, field: str | None = None) -> Features:
-    """With no CRS, the layer is taken to be in the grid's."""
+def read_features(source: str, grid: Grid, field: str | None = None, crs: str | None = None) -> Features:
+    """Every geometry on or near the raster, of whatever kinds. `crs` overrides the layer's."""
     with opened_layer(source) as layer:
-        crs, listed, bounds = layer.crs, ", ".join(layer.info["fields"]) or "none", grid.bounds_in(layer.crs)
-        wanted = [name for name in layer.info["fields"] if field and name.casefold() == field.casefold()][:1]
+        fields, layer_crs = layer.info["fields"], parse_crs(crs) or layer.crs
+        listed = ", ".join(fields) or "none"
+        wanted = [name for name in fields if field and name.casefold() == field.casefold()][:1]
         if field and not wanted:
             raise InputError(f"{source} has no field '{field}'. Its fields are: {listed}.")
-        _, _, shapes, columns = pyogrio.raw.read(layer.path, layer.name, columns=wanted, force_2d=True, bbox=bounds)
+        _, _, shapes, columns = layer.read(columns=wanted, bbox=search_box(grid, layer_crs), force_2d=True)
 
-    geometries = shapely.from_wkb(shapes, on_invalid="fix")
-    rows = np.flatnonzero(~shapely.is_missing(geometries) & ~shapely.is_empty(geometries))
-    geometries = shapely.make_valid(geometries[rows])
-    # What is far from the raster may have no place in its coordinate system.
-    geometries = shapely.make_valid(
-        grid.receive(clipped(geometries, shapely.box(*bounds)) if bounds else geometries, crs, source)
-    )
+    geometries, rows = _single_parts(shapely.from_wkb(shapes, on_invalid="fix"))
+    if not np.isfinite(shapely.get_coordinates(geometries)).all():
+        raise InputError(f"{source} is damaged: some of its coordinates are not numbers. Export it again.")
+    parts, owners = _single_parts(placed(geometries, grid, layer_crs, source))
+    labels = np.array([_text(each) for each in columns[0][rows[owners]].tolist()], str) if field else None
+    # Clipping a polygon can leave stray lines and points.
+    kinds_kept = shapely.get_dimensions(parts) == shapely.get_dimensions(geometries)[owners]
+    return Features(parts, labels, listed).where(kinds_kept)
+
+
+def _single_parts(geometries: Geometries) -> tuple[Geometries, NDArray[np.intp]]:
+    """With the index that each came from."""
+    rows = np.arange(len(geometries))
     for _ in range(2):  # a collection may hold multi-parts
         geometries, owners = shapely.get_parts(geometries, return_index=True)
         rows = rows[owners]
-    labels = np.array([_text(each) for each in columns[0][rows].tolist()], str) if field else None
-    return Features(geometries, labels, listed).where(~shapely.is_empty(geometries)).of_main_kind()
+    solid = ~shapely.is_empty(geometries)
+    return geometries[solid], rows[solid]
 
 
 def _text(value: object) -> str:
@@ -127,18 +81,19 @@ def frame_of(grid: Grid) -> shapely.Polygon:
     return shapely.box(*_bounds(grid.window))
 
 
-def clipped(geometries: Geometries, box: shapely.Polygon) -> Geometries:
-    """Only those that cross the box are worked on."""
-    bounds, kept = shapely.bounds(geometries), geometries.copy()
-    crossing = ((bounds[:, :2] < box.bounds[:2]) | (bounds[:, 2:] > box.bounds[2:])).any(1)
-    kept[crossing] &= box
-    return kept
-
-
 def buffered(geometries: Geometries, metres: float, pixel_size_m: tuple[float, float]) -> Geometries:
     size = pixel_size_m[::-1]
     on_ground = shapely.buffer(shapely.transform(geometries, lambda pixels: pixels * size), metres, quad_segs=4)
     return shapely.transform(on_ground, lambda points: points / size)
+
+
+def as_surfaces(geometries: Geometries, width_m: float, pixel_size_m: tuple[float, float]) -> Geometries:
+    """Polygons as they are, lines at this width, and points as the pixels under them."""
+    surfaces, dimensions = geometries.copy(), shapely.get_dimensions(geometries)
+    surfaces[dimensions == 1] = buffered(geometries[dimensions == 1], width_m / 2, pixel_size_m)
+    corners = np.floor(shapely.get_coordinates(geometries[dimensions == 0]))
+    surfaces[dimensions == 0] = shapely.box(*corners.T, *(corners + 1).T)
+    return surfaces
 
 
 class Burner:

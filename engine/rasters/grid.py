@@ -25,6 +25,14 @@ LONGITUDE_LATITUDE = CRS.from_epsg(4326)
 EARTH_CENTRED = CRS.from_epsg(4978)
 
 
+def parse_crs(text: str | None) -> CRS | None:
+    try:
+        with rasterio.Env():
+            return CRS.from_user_input(text) if text else None
+    except (CRSError, ValueError) as error:
+        raise InputError(f"'{text}' is not a coordinate system. Give one such as EPSG:32633.") from error
+
+
 @dataclass(frozen=True)
 class Grid:
     height: int
@@ -38,10 +46,9 @@ class Grid:
     @staticmethod
     def of(dataset: DatasetReader, crs: str | None = None) -> "Grid":
         """`crs` overrides the file's."""
-        try:
-            chosen = CRS.from_user_input(crs) if crs else None
-        except (CRSError, ValueError) as error:
-            raise InputError(f"'{crs}' is not a coordinate system. Give one such as EPSG:32633.") from error
+        chosen = parse_crs(crs)
+        if dataset.transform.is_degenerate or not np.isfinite(dataset.transform).all():
+            raise InputError(f"The georeference of {dataset.name} is damaged. Export it again, or fix its world file.")
         grid = Grid(dataset.height, dataset.width, chosen or dataset.crs or None, dataset.transform)
         gcps, gcps_crs = dataset.gcps
         if grid.transform.is_identity and len(gcps) >= 3:
@@ -57,6 +64,17 @@ class Grid:
     @property
     def is_placed(self) -> bool:
         return bool(self.gcps or self.rpcs) or not self.transform.is_identity
+
+    @property
+    def has_pixel_size(self) -> bool:
+        """Programs give a plain picture pixels of one unit, with a corner at the origin."""
+        plain = [Affine(1, 0, 0, 0, -1, top) for top in (0, self.height)]
+        return self.is_placed and (self.crs is not None or self.transform not in plain)
+
+    @property
+    def has_tiny_pixels(self) -> bool:
+        """No image has pixels under a millimetre, so these are degrees."""
+        return bool(np.abs(np.diff(self.to_map(np.array([[0.0, 0], [1, 1]])), axis=0)).max() < 1e-3)
 
     @property
     def profile(self) -> dict[str, Any]:
@@ -96,42 +114,6 @@ class Grid:
         with self._transformer() as transformer:
             return np.column_stack(transformer.rowcol(*points.T, self._heights(points), op=float)[::-1])
 
-    def bounds_in(self, crs: CRS | None) -> tuple[float, ...] | None:
-        """A box around the raster, with some room. None where there is no simple one."""
-        if not self.is_placed:
-            return None
-        corners = self.to_map(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * [self.width + 40.0, self.height + 40] - 20)
-        bounds = (*corners.min(0), *corners.max(0))
-        if crs and self.crs and crs != self.crs:
-            try:
-                with rasterio.Env():
-                    bounds = rasterio.warp.transform_bounds(self.crs, crs, *bounds)
-            except GdalError:
-                return None
-        return bounds if np.isfinite(bounds).all() and bounds[0] < bounds[2] else None
-
-    def receive(self, geometries: NDArray[np.object_], crs: CRS | None, source: str) -> NDArray[np.object_]:
-        """Geometries in `crs`, or with none in this grid's, as pixel coordinates."""
-        import shapely  # most predictions do without it
-
-        if not len(geometries):
-            return geometries
-        if not self.is_placed:
-            # QGIS shows such a raster below the x axis, and GDAL above it.
-            flip = -1 if np.median(shapely.bounds(geometries)[:, 1::2]) < 0 else 1
-            return shapely.transform(geometries, lambda points: points * (1, flip))
-        if crs and self.crs and crs != self.crs:
-            # A long straight edge is a curve in another system.
-            longest = np.maximum(shapely.length(geometries) / 64, 0.005 if crs.is_geographic else 500)
-            try:
-                geometries = shapely.transform(
-                    shapely.segmentize(geometries, longest),
-                    lambda points: np.column_stack(rasterio.warp.transform(crs, self.crs, *points.T)),
-                )
-            except GdalError as error:
-                raise InputError(f"{source} cannot be placed on the raster. Check both coordinate systems.") from error
-        return shapely.transform(geometries, self.to_pixels)
-
     def _transformer(self) -> GCPTransformer | RPCTransformer:
         return GCPTransformer(list(self.gcps)) if self.gcps else RPCTransformer(self.rpcs)
 
@@ -143,8 +125,8 @@ class Grid:
         points = self.to_map((pixels[:, None] + [[0, 0], [1, 0], [0, 1]]).reshape(-1, 2))
         on_map = _steps(np.pad(points, ((0, 0), (0, 1)))) * (self.crs.units_factor[1] if self.crs else 1)
         crs = self.crs
-        # A world file names no unit. No image has pixels under a millimetre, so those are degrees.
-        if crs is None and np.abs(on_map).max() < 1e-3 and (np.abs(points) <= (360, 90)).all():
+        # A world file names no unit.
+        if crs is None and self.has_tiny_pixels and (np.abs(points) <= (360, 90)).all():
             crs = LONGITUDE_LATITUDE
         if crs is None or not (crs.is_geographic or crs.is_projected):
             return on_map
@@ -158,7 +140,7 @@ class Grid:
 
     def pixel_size_m(self) -> tuple[float, float] | None:
         """A pixel's height and width on the ground at the centre, or None with no georeference."""
-        if not self.is_placed:
+        if not self.has_pixel_size:
             return None
         width, height = np.linalg.norm(self.ground_steps(np.array([[self.width / 2, self.height / 2]]))[0], axis=1)
         if not 0 < width * height < math.inf:

@@ -81,7 +81,7 @@ class Imagery:
     def pixel_size_m(self, window: Window | None = None) -> tuple[float, float] | None:
         if self.options.pixel_size_m:
             return self.options.pixel_size_m, self.options.pixel_size_m
-        return (self.grid.cropped(window) if window and self.grid.is_placed else self.grid).pixel_size_m()
+        return (self.grid.cropped(window) if window and self.grid.has_pixel_size else self.grid).pixel_size_m()
 
     def read(self, window: Window | None = None) -> Patch:
         values, valid, alpha = self._read_raw(window)

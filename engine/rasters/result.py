@@ -22,11 +22,13 @@ NODATA = 255
 BLOCK = 256
 CLASS_TAG = "CLASS_"
 PIXEL_SIZE_TAG, GRID_TAG = "LANDGRAPH_PIXEL_SIZE_M", "LANDGRAPH_PIXEL_SIZE_GRID"
+ASSUMED_TAG = "LANDGRAPH_PIXEL_SIZE_ASSUMED"
 
 
-def pixel_size_tags(metres: float, grid: Grid) -> dict[str, str]:
+def pixel_size_tags(metres: float, grid: Grid, *, assumed: bool = False) -> dict[str, str]:
     """For a pixel size that the georeference does not give. It holds until the map is georeferenced anew."""
-    return {PIXEL_SIZE_TAG: str(metres), GRID_TAG: f"{abs(grid.transform.determinant):.6g} {len(grid.gcps)}"}
+    tags = {PIXEL_SIZE_TAG: str(metres), GRID_TAG: f"{abs(grid.transform.determinant):.6g} {len(grid.gcps)}"}
+    return tags | {ASSUMED_TAG: "YES"} if assumed else tags
 
 
 def tagged_pixel_size(tags: Mapping[str, str], grid: Grid) -> float | None:

@@ -11,7 +11,7 @@ from rasterio.windows import Window, subdivide
 from engine.models.card import MapClass
 from engine.rasters.grid import Grid, Points
 from engine.rasters.options import ReadOptions, in_range
-from engine.rasters.result import CLASS_TAG, NODATA, tagged_pixel_size
+from engine.rasters.result import ASSUMED_TAG, CLASS_TAG, NODATA, tagged_pixel_size
 from engine.rasters.source import SharedRaster
 
 LATTICE = 9
@@ -26,12 +26,15 @@ class SavedMap:
         self.dataset = self._shared.dataset
         self.grid = Grid.of(self.dataset, self.options.crs)
         self.nodata = self.options.nodata_ranges(self.dataset.nodata)
-        self._fixed_size = tagged_pixel_size(self.dataset.tags(), self.grid) or (None if self.grid.is_placed else 1.0)
+        tags = self.dataset.tags()
+        tagged = tagged_pixel_size(tags, self.grid)
+        given = self.options.pixel_size_m
+        self.is_measured = bool(given) or (ASSUMED_TAG not in tags if tagged else self.grid.has_pixel_size)
+        """If not, `pixel_size_m` is a guess that serves for cleaning, and no length or area may be reported."""
+        self._fixed_size = given or tagged or (None if self.grid.has_pixel_size else 1.0)
         size = self._fixed_size
         self.pixel_size_m = (size, size) if size else self.grid.pixel_size_m() or (1.0, 1.0)
         """Height and width, at the centre."""
-        self.is_measured = self.grid.is_placed or bool(tagged_pixel_size(self.dataset.tags(), self.grid))
-        """Whether its pixel size is known. If not, a pixel is taken as a metre, and no size may be reported."""
 
     def close(self) -> None:
         self._shared.close()

@@ -25,7 +25,8 @@ def pixel_areas_m2(geometries: NDArray[np.object_], raster: SavedMap) -> NDArray
 
 
 def areas_m2(polygons: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float64]:
-    return shapely.area(polygons) * pixel_areas_m2(polygons, raster)
+    """NaN on a picture with no pixel size, as are lengths."""
+    return np.where(raster.is_measured, shapely.area(polygons) * pixel_areas_m2(polygons, raster), np.nan)
 
 
 def lengths_m(lines: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float64]:
@@ -33,4 +34,4 @@ def lengths_m(lines: NDArray[np.object_], raster: SavedMap) -> NDArray[np.float6
     within = owners[1:] == owners[:-1]
     moves, owners = np.diff(points, axis=0)[within], owners[1:][within]
     metres = np.einsum("ni,nij->nj", moves, _steps_at(lines, raster)[owners])
-    return np.bincount(owners, np.linalg.norm(metres, axis=1), len(lines)).astype(float)
+    return np.where(raster.is_measured, np.bincount(owners, np.linalg.norm(metres, axis=1), len(lines)), np.nan)

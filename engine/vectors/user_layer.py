@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pyogrio.raw
 import shapely
 from numpy.typing import NDArray
 from rasterio.crs import CRS
 
-from engine.rasters.features import Geometries, clipped, opened_layer
 from engine.rasters.grid import Grid
+from engine.rasters.placing import Geometries, made_valid, placed
+from engine.rasters.vector_layer import opened_layer
 
 _TIME_ZONE = re.compile(r"T.*[Z+-]")
 
@@ -38,7 +38,7 @@ class UserLayer:
         """Valid and flat, in the layer's own coordinates. A row with none has an empty one."""
         found = shapely.force_2d(shapely.from_wkb(self.shapes, on_invalid="fix"))
         found[shapely.is_missing(found)] = shapely.Polygon()
-        found = _valid(found)
+        found = made_valid(found)
         # The members of a collection may overlap.
         for row in np.flatnonzero(shapely.get_type_id(found) == shapely.GeometryType.GEOMETRYCOLLECTION):
             found[row] = shapely.union_all(found[row])
@@ -46,17 +46,13 @@ class UserLayer:
 
     def on_grid(self, grid: Grid) -> Geometries:
         """Each row's geometry in pixel coordinates, less what is far from the raster and may have no place there."""
-        geometries, bounds = self.geometries(), grid.bounds_in(self.crs)
-        near = clipped(geometries, shapely.box(*bounds)) if bounds else geometries
-        present = ~shapely.is_empty(near)
-        near[present] = _valid(grid.receive(near[present], self.crs, self.source))
-        return near
+        return placed(self.geometries(), grid, self.crs, self.source)
 
 
 def read_layer(source: str) -> UserLayer:
     """`source` is a file, or FILE|layername=NAME."""
     with opened_layer(source) as layer:
-        meta, ids, shapes, values = pyogrio.raw.read(layer.path, layer.name, return_fids=True, datetime_as_string=True)
+        meta, ids, shapes, values = layer.read(return_fids=True, datetime_as_string=True)
         columns = {}
         # QGIS shows a layer's key as a field, and it may be the parcel's number.
         key = layer.info["fid_column"]
@@ -67,7 +63,7 @@ def read_layer(source: str) -> UserLayer:
             if stored == "int64" and column.dtype.kind == "f" and (np.abs(column) >= 2**53).any():
                 # Beside a null, whole numbers come as floats, which round long identifiers.
                 given = ~np.isnan(column)
-                columns[name][given] = pyogrio.raw.read(layer.path, layer.name, columns=[name], fids=ids[given])[3][0]
+                columns[name][given] = layer.read(columns=[name], fids=ids[given])[3][0]
     # A shapefile says Polygon of multipolygons too.
     kinds = {bytes(shape[:5]) for shape in shapes if shape}
     kind = meta["geometry_type"]
@@ -78,12 +74,6 @@ def read_layer(source: str) -> UserLayer:
 
 def _has_gaps(ids: NDArray[np.int64]) -> bool:
     return not np.array_equal(ids, np.arange(1, len(ids) + 1))
-
-
-def _valid(geometries: Geometries) -> Geometries:
-    invalid = ~shapely.is_valid(geometries)
-    geometries[invalid] = shapely.make_valid(geometries[invalid], method="structure", keep_collapsed=False)
-    return geometries
 
 
 def _as_stored(column: NDArray, stored: str) -> NDArray:

@@ -134,7 +134,10 @@ def test_crops_keep_labels_on_their_pixels(cached, data):
     ("damage", "message"),
     [
         (lambda d: (d / "train/labels/1.png").unlink(), r"1\.tif has no label"),
-        (lambda d: save(d / "val/labels/0.png", np.zeros((9, 9), "uint8"), driver="PNG"), r"0\.png is 9 x 9"),
+        (
+            lambda d: save(d / "val/labels/0.png", np.zeros((9, 9), "uint8"), driver="PNG", transform=None),
+            r"0\.png is 9 x 9",
+        ),
         (
             lambda d: save(d / "train/labels/2.png", np.full((96, 80), 17, "uint8"), driver="PNG"),
             r"2\.png holds the value 17",

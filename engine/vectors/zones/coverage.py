@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from engine.progress import Progress
 from engine.rasters.class_map import ClassMap
-from engine.rasters.features import Geometries, clipped
+from engine.rasters.placing import Geometries, clipped
 from engine.vectors.measures import pixel_areas_m2
 
 WINDOW = 1024

@@ -14,8 +14,9 @@ from engine.errors import InputError
 from engine.models.card import MapClass, name_key
 from engine.progress import Progress
 from engine.rasters.class_map import ClassMap
-from engine.rasters.features import Geometries, clipped, frame_of
+from engine.rasters.features import frame_of
 from engine.rasters.grid import Grid
+from engine.rasters.placing import Geometries, bounds_around, clipped, unwrapped
 from engine.vectors.measures import pixel_areas_m2
 from engine.vectors.user_layer import UserLayer
 from engine.vectors.zones.coverage import square_metres_by_class
@@ -71,7 +72,8 @@ def _off_the_map(whole: Geometries, placed: Geometries, zones: UserLayer, cover:
     """Square metres of each polygon that are off the raster: those just beside it, and those that `placed` lacks."""
     beside = (shapely.area(placed) - shapely.area(clipped(placed, frame_of(cover.grid)))).clip(0)
     area = beside * pixel_areas_m2(np.array([frame_of(cover.grid)]), cover)
-    if bounds := cover.grid.bounds_in(zones.crs):
+    if bounds := bounds_around(cover.grid, zones.crs):
+        whole = unwrapped(whole, bounds, zones.crs)
         far = np.flatnonzero(shapely.area(clipped(whole, box := shapely.box(*bounds))) < shapely.area(whole))
         rest = whole[far] - box
         far, rest = far[shapely.area(rest) > 0], rest[shapely.area(rest) > 0]
