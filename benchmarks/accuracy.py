@@ -5,13 +5,14 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.measure import DATA, command
+from benchmarks.measure import DATA, command, shipped
 from engine.datasets.folder import read_split
 from engine.evaluation.model_scores import Evaluation, evaluate
 from engine.inference.segmenter import Segmenter
 from engine.models import file as model_file
 from engine.progress import Progress
 from engine.runtimes.device import Device
+from engine.runtimes.torch_runtime import TorchRuntime
 
 DATASETS = {
     "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),
@@ -38,10 +39,7 @@ def precision(_folder: Path) -> None:
         return
     for task, names in DATASETS.items():
         for name in names:
-            full, half = (
-                _scored(model_file.shipped_path(task), name, each).pooled.classes
-                for each in (torch.float32, torch.bfloat16)
-            )
+            full, half = (_scored(shipped(task), name, each).pooled.classes for each in (torch.float32, torch.bfloat16))
             changes = ", ".join(f"{each} {half[each].iou - full[each].iou:+.4f}" for each in full)
             print(f"{task} on {name}, IoU in bfloat16 less IoU in float32: {changes}")
 
@@ -64,4 +62,6 @@ def ablations(folder: Path) -> None:
 def _scored(model: Path, dataset: str, numbers: torch.dtype) -> Evaluation:
     device = Device()
     device.precision = numbers
-    return evaluate(Segmenter(model_file.load(model), device), read_split(DATA / dataset, "val"), Progress())
+    return evaluate(
+        Segmenter(TorchRuntime(model_file.load(model), device)), read_split(DATA / dataset, "val"), Progress()
+    )

@@ -33,7 +33,7 @@ def main(profiles: str, jobs: str) -> None:
     ]
     import landgraph
 
-    plugin, laps = landgraph.classFactory(None), []
+    plugin, laps = landgraph.classFactory(None), []  # type: ignore[attr-defined]
     plugin.initProcessing()
     for way, algorithm, parameters in json.loads(Path(jobs).read_bytes()):
         started = time.perf_counter()

@@ -16,6 +16,7 @@ from rasterio.transform import from_origin
 from rasterio.windows import Window, subdivide
 
 from engine.drawn_scene import draw_scene
+from engine.models.catalogue import CATALOGUE
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("LANDGRAPH_DATA", ROOT.parent / "shared" / "data"))
@@ -75,3 +76,7 @@ def mosaic(folder: Path, side: int, pixel_m: float = 1.0) -> Path:
         for window, patch in zip(subdivide(Window(0, 0, side, side), step, step), itertools.cycle(patches)):
             out.write(patch[:, : window.height, : window.width], window=window)
     return path
+
+
+def shipped(task: str, tier: str = "fast") -> Path:
+    return CATALOGUE[f"{task}:{tier}"].path

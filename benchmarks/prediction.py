@@ -9,7 +9,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import yardstick
-from benchmarks.measure import TASKS, best_seconds, command, mosaic
+from benchmarks.measure import TASKS, best_seconds, command, mosaic, shipped
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.inference.tile_reader import read_tile
@@ -17,6 +17,7 @@ from engine.models import file as model_file
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import Legend, ResultWriter
 from engine.runtimes.device import Device
+from engine.runtimes.torch_runtime import TorchRuntime
 
 
 def speed(folder: Path) -> None:
@@ -38,17 +39,18 @@ def stages(folder: Path) -> None:
     peak = 2048**3 / best_seconds(lambda: square @ square, 3) / 1e9
     print(f"Matrix multiply on one core: {peak:.0f} GMAC/s")
     for task in TASKS:
-        segmenter = Segmenter(model_file.load(model_file.shipped_path(task)), Device("cpu"))
+        runtime = TorchRuntime(model_file.load(shipped(task)), Device("cpu"))
         with FlopCounterMode(display=False) as counter:
-            model_file.load(model_file.shipped_path(task)).network(torch.zeros(1, 3, 512, 512))
+            model_file.load(shipped(task)).network(torch.zeros(1, 3, 512, 512))
         size = counter.get_total_flops() / 2e3 / 512**2
-        laps, seen = _time_stages(segmenter, mosaic(folder, 4608), folder / "out.tif")
+        laps, seen = _time_stages(runtime, mosaic(folder, 4608), folder / "out.tif")
         shares = ", ".join(f"{name} {seconds / laps.total():.0%}" for name, seconds in laps.items())
         print(f"{task}: {shares}; {size:.1f} GMAC/MP, at {size * seen / laps['network'] / peak:.0%} of that rate")
     torch.set_num_threads(threads)
 
 
-def _time_stages(segmenter: Segmenter, image: Path, out: Path) -> tuple[Counter[str], float]:
+def _time_stages(runtime: TorchRuntime, image: Path, out: Path) -> tuple[Counter[str], float]:
+    segmenter = Segmenter(runtime)
     laps: Counter[str] = Counter()
     clock, seen = [time.perf_counter()], 0.0
 
@@ -56,8 +58,8 @@ def _time_stages(segmenter: Segmenter, image: Path, out: Path) -> tuple[Counter[
         clock.append(time.perf_counter())
         laps[name] += round(1e6 * (clock[-1] - clock[-2]))
 
-    segmenter.network.register_forward_pre_hook(lambda *_: lap("normalise"))
-    segmenter.network.register_forward_hook(lambda *_: lap("network"))
+    runtime.network.register_forward_pre_hook(lambda *_: lap("normalise"))
+    runtime.network.register_forward_hook(lambda *_: lap("network"))
     with Imagery(str(image)) as imagery, closing(ResultWriter(out, out, imagery.grid, Legend(""), {})) as writer:
         for tile in Stream(imagery, segmenter).tiling():
             pixels = read_tile(imagery, tile, segmenter.fill)
@@ -95,10 +97,10 @@ def gpu(folder: Path) -> None:
         print("Not measured: there is no CUDA GPU.")
         return
     for task in TASKS:
-        segmenter = Segmenter(model_file.load(model_file.shipped_path(task)), Device("cuda"))
-        frames = torch.randn(16, 3, 1024, 1024, device="cuda")
+        runtime = TorchRuntime(model_file.load(shipped(task)), Device("cuda"))
+        frames = torch.randint(256, (16, 3, 1024, 1024), dtype=torch.uint8, device="cuda")
         with torch.inference_mode():
-            seconds = best_seconds(lambda s=segmenter, x=frames: s.forward(x).sum().item(), 20)  # type: ignore[misc]
+            seconds = best_seconds(lambda s=runtime, x=frames: s.logits(x).sum().item(), 20)  # type: ignore[misc]
         whole = command("predict", task, mosaic(folder, 40000), "--out", folder / "out.tif", "--device", "cuda").seconds
-        print(f"{task} on {segmenter.device}: {16 / seconds:.0f} frames of 1024 px a second")
+        print(f"{task} on {runtime}: {16 / seconds:.0f} frames of 1024 px a second")
         print(f"{task}, 1,600 MP, file to file: {1600 / whole:.0f} MP/s")

@@ -1,72 +1,77 @@
-"""What every command shares: its options, a progress bar, and refusals as one line.
-
-A command is a module with `job(arguments, progress)`, which imports the heavy libraries only after it has
-read its arguments. The worker calls the same function.
-"""
+"""The command line: a job's request as options, a progress bar, and refusals as one line."""
 
 import argparse
-import functools
+import re
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NoReturn
 
 from tqdm import tqdm
 
+from engine import __version__, jobs
 from engine.errors import OptionError, Refusal, without_secrets
+from engine.jobs.job import Job, Parameter
 from engine.memory import collect_seldom
 from engine.progress import Progress
-from engine.rasters.options import ReadOptions
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
-        super().__init__(prog=f"python -m engine.{command}", description=description)
+    """It only sorts words into fields. The request converts and checks them, and has the defaults."""
+
+    def __init__(self, job: Job, prog: str) -> None:
+        super().__init__(prog=prog, description=job.description)
+        self.parameters = job.parameters
+        self.scoped_by = {name: each.name for each in job.parameters for name in each.flag.scopes}
+        for each in job.parameters:
+            self._add(each)
+        self.add_argument("--json", action="store_true", help="Print only the result, as JSON.")
+
+    def _add(self, parameter: Parameter) -> None:
+        parts, flag = parameter.parts, parameter.flag
+        how: dict[str, Any] = {"help": parameter.description.replace("%", "%%"), "default": None}
+        if not parameter.positional:
+            how |= {"dest": parameter.name, "required": parameter.required}
+        if bool in parts:
+            how["action"] = argparse.BooleanOptionalAction if parameter.default is True else "store_true"
+        else:
+            how |= {"action": _Store, "metavar": flag.metavar}
+            if Literal in parts:
+                how["choices"] = [each for each in parts if isinstance(each, str)]
+            if parameter.positional and not parameter.required:
+                how["nargs"] = "?"
+            if list in parts or dict in parts:
+                how["nargs"] = 1 if flag.one_word else "+"
+        self.add_argument(parameter.option, **how)
+
+    def values(self, arguments: Sequence[str]) -> dict[str, Any]:
+        given = vars(self.parse_intermixed_args(list(self._bound(arguments))))
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _bound(self, arguments: Sequence[str]) -> Iterator[str]:
+        """`--bands 3 2 1` as `--bands=3 --bands=2 --bands=1`. The first word may then be negative, too."""
+        one_word, words = {each.option for each in self.parameters if each.flag.one_word}, list(arguments)
+        while words:
+            word = words.pop(0)
+            if word not in one_word or not words:
+                yield word
+                continue
+            yield f"{word}={words.pop(0)}"
+            while words and re.fullmatch(r"[\d,]+", words[0]):
+                yield f"{word}={words.pop(0)}"
 
     def error(self, message: str) -> NoReturn:
         raise OptionError(f"{message[0].upper()}{message[1:]}. See {self.prog} --help.")
 
-    def add_device(self) -> None:
-        self.add_argument("--device", default="auto", help="auto (a GPU if there is one), cpu, cuda, cuda:N or mps")
 
-    def add_model(self) -> None:
-        self.add_argument("--model", required=True, metavar="FILE", help="or landcover or roads, for a shipped one")
+class _Store(argparse.Action):
+    """A list grows with each use. A scoped field goes to the last item before it or, ahead of any, to them all."""
 
-    def add_reading(self, action: type[argparse.Action] | str = "extend", prefix: str = "", bands: bool = True) -> None:
-        """Options that override what a raster says of itself. Each gives a list."""
-        add = functools.partial(self.add_argument, action=action, nargs=1)
-        if bands:
-            add("--bands", type=band_numbers, nargs="+", metavar="R,G,B", help="which bands to use, from 1")
-        add(f"--{prefix}crs", metavar="CRS", help="the raster's true coordinate system")
-        add(f"--{prefix}nodata", type=value_range, metavar="VALUE", help="the raster's true no-data, or none")
-
-
-def reading_options(given: Mapping[str, Any], prefix: str = "") -> ReadOptions:
-    """From what `add_reading` parsed."""
-    bands = [band for group in given.get("bands") or () for band in group]
-    crs = (given.get(f"{prefix}crs") or [None])[-1]
-    return ReadOptions(bands or None, given.get("pixel_size"), crs, given.get(f"{prefix}nodata"))
-
-
-def value_range(text: str) -> tuple[float, float]:
-    """A number, or LOW:HIGH. 'none' is a range that holds nothing."""
-    low, _, high = text.partition(":")
-    return (1, -1) if text == "none" else (float(low), float(high or low))
-
-
-def positive(text: str) -> float:
-    if not 0 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError(f"{text} is not a number above zero")
-    return float(text)
-
-
-def count(text: str) -> int:
-    positive(text)
-    return int(text)
-
-
-def band_numbers(text: str) -> list[int]:
-    return [int(number) for number in text.replace(",", " ").split()]
+    def __call__(self, parser: Any, given: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        fields = vars(given)
+        if items := fields.get(parser.scoped_by.get(self.dest)):
+            fields = items[-1] = items[-1] if isinstance(items[-1], dict) else {"source": items[-1]}
+        fields[self.dest] = [*(fields.get(self.dest) or ()), *values] if isinstance(values, list) else values
 
 
 class ConsoleProgress(Progress):
@@ -85,20 +90,53 @@ class ConsoleProgress(Progress):
             self.bar.update(min(done, 1) - self.bar.n)
 
 
-def run(job: Callable[[Sequence[str], Progress], object]) -> None:
+class _BarOnly(Progress):
+    """With --json, nothing else may be on standard output."""
+
+    def __init__(self, whole: Progress) -> None:
+        self.whole = whole
+
+    def warn(self, text: str) -> None:
+        tqdm.write(without_secrets(text), sys.stderr)
+
+    def advance(self, done: float, detail: str = "") -> None:
+        self.whole.advance(done, detail)
+
+
+def execute(command: str, arguments: Sequence[str], progress: Progress, prog: str = "landgraph ") -> Any:
+    job = jobs.load(command)
+    values = Parser(job, prog + command).values(arguments)
+    if not values.pop("json", False):
+        return job(values, progress, as_flags=True)
+    result = job(values, _BarOnly(progress), as_flags=True)
+    progress.note(job.to_json(result))
+    return result
+
+
+def run(command: str, arguments: Sequence[str] | None = None, prog: str = "python -m engine.") -> None:
+    """A command as a whole process."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     collect_seldom()
     progress = ConsoleProgress()
     try:
         with progress.bar:
-            job(sys.argv[1:], progress)
+            execute(command, sys.argv[1:] if arguments is None else arguments, progress, prog)
     except Refusal as refusal:
         sys.exit(str(refusal))
-    except OSError as error:
-        sys.exit(
-            f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. Check the path and its permissions."
-        )
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
         sys.exit(130)
+
+
+def main() -> None:
+    """The `landgraph` command."""
+    command, *arguments = sys.argv[1:] or ["--help"]
+    if command == "--version":
+        print(f"LandGraph {__version__}")
+    elif command in ("-h", "--help"):
+        print("usage: landgraph COMMAND ...\n\nEach command has its own --help.\n")
+        for name in jobs.COMMANDS:
+            print(f"  {name:12}{jobs.load(name).description.splitlines()[0]}")
+    else:
+        run(command, arguments, "landgraph ")

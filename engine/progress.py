@@ -2,10 +2,14 @@
 
 
 class Progress:
-    """Says nothing. A front overrides what it shows, and may raise from either method to cancel the job."""
+    """Says nothing. A front overrides what it shows, and may raise from any method to cancel the job."""
 
     def note(self, text: str) -> None:
         """One line for the log."""
+
+    def warn(self, text: str) -> None:
+        """A line that the user should not miss."""
+        self.note(text)
 
     def advance(self, done: float, detail: str = "") -> None:
         """`done` runs from 0 to 1."""
@@ -19,6 +23,9 @@ class Stage(Progress):
 
     def note(self, text: str) -> None:
         self.whole.note(text)
+
+    def warn(self, text: str) -> None:
+        self.whole.warn(text)
 
     def advance(self, done: float, detail: str = "") -> None:
         self.whole.advance(self.start + done * (self.end - self.start), detail)

@@ -1,9 +1,10 @@
-"""The warm engine that the plugin talks to: the commands, over JSON lines.
+"""The warm engine that the plugin talks to: the jobs, over JSON lines.
 
-In:  {"command": "predict", "arguments": [...]}, and {"cancel": true} while that runs.
+In:  {"command": "predict", "request": the request's fields}, and {"cancel": true} while that runs.
      {"preload": true} loads the libraries ahead of a job, and gets no reply.
-Out: any number of {"note": text} and {"progress": 0 to 1}, and then one of
-     {"result": value}, {"refusal": text, "unopenable": bool}, {"cancelled": true} and {"failure": traceback}.
+Out: any number of {"note": text}, {"warning": text} and {"progress": 0 to 1}, and then one of
+     {"result": the result's fields}, {"refusal": text, "error": its class's name}, {"cancelled": true}
+     and {"failure": traceback}.
 
 It ends when its input closes, which happens however its parent ends, or after a long idle time.
 """
@@ -19,11 +20,11 @@ import time
 import traceback
 from typing import Any, TextIO
 
-from engine.errors import Cancelled, RasterOpenError, Refusal, without_secrets
+from engine import jobs
+from engine.errors import Cancelled, MissingDependencyError, Refusal, without_secrets
 from engine.memory import collect_seldom
 from engine.progress import Progress
 
-COMMANDS = ("predict", "network", "assess", "train", "check")
 REPAIR = "Set up or repair the engine in LandGraph's settings."
 IDLE_SECONDS = 600
 GRACE_SECONDS = 5
@@ -58,6 +59,9 @@ class Channel(Progress):
     def note(self, text: str) -> None:
         self.send(note=without_secrets(text))
 
+    def warn(self, text: str) -> None:
+        self.send(warning=without_secrets(text))
+
     def advance(self, done: float, detail: str = "") -> None:
         if self.cancelled.is_set():
             raise Cancelled
@@ -74,17 +78,17 @@ def serve(channel: Channel) -> None:
             return
         if request.get("preload"):
             with contextlib.suppress(Exception):  # the job that follows reports it
+                jobs.load("predict")
                 importlib.import_module("engine.inference.prediction")
             continue
         try:
-            if request["command"] not in COMMANDS:
-                raise Refusal(f"The engine has no command '{request['command']}'.")
-            command = importlib.import_module(f"engine.{request['command']}")
-            channel.send(result=command.job(request["arguments"], channel))
+            job = jobs.load(request["command"])
+            channel.send(result=json.loads(job.to_json(job(request["request"], channel))))
         except Refusal as refusal:
-            channel.send(refusal=str(refusal), unopenable=isinstance(refusal, RasterOpenError))
+            channel.send(refusal=str(refusal), error=type(refusal).__name__)
         except ImportError as error:
-            channel.send(refusal=f"{sys.executable} cannot run the engine: {error}. {REPAIR}", unopenable=False)
+            cause = f"{sys.executable} cannot run the engine: {error}. {REPAIR}"
+            channel.send(refusal=cause, error=MissingDependencyError.__name__)
         except Cancelled:
             channel.send(cancelled=True)
         except Exception:

@@ -14,7 +14,7 @@ import shutil
 import subprocess  # nosec B404
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
@@ -53,8 +53,8 @@ class Worker:
         fresh = self.process.poll() is None and time.monotonic() - self.last_used < REUSE_SECONDS
         return fresh and (self.python, self.proxy) == (python, processes.proxy_variables())
 
-    def run(self, command: str, arguments: Sequence[str], feedback: QgsProcessingFeedback, grace: float) -> Any:
-        self.send(command=command, arguments=list(arguments))
+    def run(self, command: str, request: Mapping[str, Any], feedback: QgsProcessingFeedback, grace: float) -> Any:
+        self.send(command=command, request={name: value for name, value in request.items() if value is not None})
         deadline = None
         while True:
             if feedback.isCanceled() and deadline is None:
@@ -73,6 +73,8 @@ class Worker:
             reply = json.loads(line) if line.startswith('{"') else {"progress": 0}
             if "note" in reply:
                 feedback.pushInfo(reply["note"])
+            elif "warning" in reply:
+                feedback.pushWarning(reply["warning"])
             elif "progress" in reply:
                 feedback.setProgress(100 * reply["progress"])
             else:
@@ -111,7 +113,7 @@ def _outcome(reply: dict[str, Any], feedback: QgsProcessingFeedback) -> Any:
     if "cancelled" in reply:
         raise Cancelled
     if "refusal" in reply:
-        raise (Unopenable if reply["unopenable"] else QgsProcessingException)(reply["refusal"])
+        raise (Unopenable if reply["error"] == "RasterOpenError" else QgsProcessingException)(reply["refusal"])
     if "failure" in reply:
         feedback.pushDebugInfo(reply["failure"])
         cause = reply["failure"].strip().splitlines()[-1]
@@ -128,12 +130,16 @@ _busy: set[Worker] = set()
 
 def run(
     command: str,
-    arguments: Sequence[str],
+    request: Mapping[str, Any],
     feedback: QgsProcessingFeedback,
     python: str | None = None,
     grace: float = 1.2,
 ) -> Any:
-    """Run a command on the warm worker, or on a new one if that is busy. Cancel kills it after `grace` seconds."""
+    """Run a job on the warm worker, or on a new one if that is busy. Cancel kills it after `grace` seconds.
+
+    `request` has the fields of the job's request in `engine/jobs`, where None means the default. The result's fields
+    come back.
+    """
     python = python or environment.engine_python()
     with _lock:
         worker = _idle.pop() if _idle else None
@@ -144,7 +150,7 @@ def run(
     _busy.add(worker)
     began = time.monotonic()
     try:
-        return worker.run(command, arguments, feedback, grace)
+        return worker.run(command, request, feedback, grace)
     finally:
         _busy.discard(worker)
         with _lock:
@@ -154,12 +160,12 @@ def run(
                 _idle.append(worker)
         if not keep:
             worker.stop()
-            _remove_scratch(worker.process.pid, arguments)
+            _remove_scratch(worker.process.pid, request)
 
 
-def _remove_scratch(pid: int, arguments: Sequence[str]) -> None:
+def _remove_scratch(pid: int, request: Mapping[str, Any]) -> None:
     """A killed worker leaves its hidden folders beside its outputs."""
-    paths = (each.partition("=")[2] for each in arguments)
+    paths = (each for each in request.values() if isinstance(each, str))
     for folder in {os.path.dirname(path) for path in paths if os.path.isabs(path)}:
         for scratch in glob.glob(os.path.join(glob.escape(folder), f".landgraph-{platform.node()}-{pid}-*")):
             shutil.rmtree(scratch, ignore_errors=True)

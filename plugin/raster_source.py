@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from qgis.core import (
     Qgis,
@@ -49,24 +50,24 @@ class RasterSource:
         self.is_web = provider.dataType(1) in (Qgis.DataType.ARGB32, Qgis.DataType.ARGB32_Premultiplied)
         self.path = _plain_path(layer)
         self._bands = [] if self.is_web else _shown_bands(layer)
-        self._overrides = [] if self.is_web else _nodata_override(layer)
-        if layer.crs().isValid() and layer.crs() != provider.crs():
-            self._overrides.append(f"--crs={layer.crs().toWkt()}")
+        self._overrides: dict[str, Any] = {
+            "nodata": None if self.is_web else _nodata_override(layer),
+            "crs": layer.crs().toWkt() if layer.crs().isValid() and layer.crs() != provider.crs() else None,
+        }
         self._size = (provider.xSize(), provider.ySize())
         self._address = (layer.providerType(), layer.source())
 
-    def options(self, bands: list[int] | None = None) -> list[str]:
-        """The engine's options for what the user set on the layer."""
-        bands = bands or self._bands
-        return self._overrides + (["--bands=" + ",".join(map(str, bands))] if bands else [])
+    def options(self, bands: list[int] | None = None) -> dict[str, Any]:
+        """What the user set on the layer, as fields of a request."""
+        return {**self._overrides, "bands": bands or self._bands or None}
 
     def file(self, feedback: QgsProcessingFeedback) -> str:
         """All of a finished map."""
         return self.path or self._export(None, 1.0, feedback)
 
-    def map_options(self, prefix: str = "") -> list[str]:
+    def map_options(self, prefix: str = "") -> dict[str, Any]:
         """The user's coordinate system and no-data, for the commands that read finished maps."""
-        return [f"--{prefix}{each[2:]}" for each in self._overrides]
+        return {prefix + name: value for name, value in self._overrides.items()}
 
     def places_of(self, features: Iterable[QgsFeature]) -> list[QgsRectangle]:
         """A box around each cluster of the features on this layer, so that the land between is not fetched."""
@@ -206,12 +207,12 @@ def _shown_bands(layer: QgsRasterLayer) -> list[int]:
     return shown
 
 
-def _nodata_override(layer: QgsRasterLayer) -> list[str]:
+def _nodata_override(layer: QgsRasterLayer) -> list[tuple[float, float]] | str | None:
     provider = layer.dataProvider()
     ranges = [(each.min(), each.max()) for each in provider.userNoDataValues(1)]
     has_own = provider.sourceHasNoDataValue(1)
     if has_own and not provider.useSourceNoDataValue(1):
-        return [f"--nodata={low!r}:{high!r}" for low, high in ranges] or ["--nodata=none"]
+        return ranges or "none"
     if ranges and has_own:
         ranges.append((provider.sourceNoDataValue(1),) * 2)
-    return [f"--nodata={low!r}:{high!r}" for low, high in ranges]
+    return ranges or None

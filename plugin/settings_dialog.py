@@ -21,7 +21,7 @@ from .resources import tr
 def report() -> str:
     """The engine's self-test and the versions in use, without the user's name in any path."""
     try:
-        found = client.run("check", ["--device", settings.device()], QgsProcessingFeedback())
+        found = client.run("check", {"device": settings.device()}, QgsProcessingFeedback())
         lines = [tr("The engine works, on {device}.").format(device=found["device"]), "", environment.engine_python()]
         lines += [f"{name} {version}" for name, version in found["versions"].items()]
     except QgsProcessingException as error:

@@ -85,7 +85,7 @@ def _verdicts(teacher: Segmenter, sample: Sample, values: Sequence[int]) -> NDAr
         for blocks, _ in Stream(imagery, teacher).blocks(["classes", "confidence"]):
             for block in blocks:
                 found = of_class[block.layers["classes"]]
-                if teacher.card.task == "landcover":
+                if not teacher.task.fixed_classes:
                     # A class can win on a third of the odds where others share the rest, which fattens its shapes.
                     found[block.layers["confidence"] < 50] = len(values)
                 verdicts[block.window.toslices()] = found

@@ -1,16 +1,49 @@
 """What a dataset's label values mean: its classes.json."""
 
 import json
-import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError, model_validator
 
 from engine.errors import DatasetError
-from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
+from engine.models.card import ROAD_CLASSES, ROAD_NAMES, ClassValue, MapClass, name_key
+from engine.options import Positive, first_problem
+
+
+class PartialLabel(BaseModel):
+    value: ClassValue
+    any_of: list[str]
+
+
+class ClassesFile(BaseModel):
+    classes: tuple[MapClass, ...]
+    partial: list[PartialLabel] = []
+    ignore: ClassValue | None = None
+    pixel_size_m: Positive | None = None
+
+    @property
+    def meanings(self) -> list[tuple[int, frozenset[str]]]:
+        meanings = [(each.value, frozenset([name_key(each.name)])) for each in self.classes]
+        meanings += [(each.value, frozenset(map(name_key, each.any_of))) for each in self.partial]
+        return meanings if self.ignore is None else [*meanings, (self.ignore, frozenset())]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        names = {name_key(each.name) for each in self.classes}
+        if len(names) < max(2, len(self.classes)):
+            raise ValueError("it needs two or more classes, each with its own name")
+        if unknown := {name for _, any_of in self.meanings for name in any_of} - names:
+            raise ValueError(f"any_of names '{min(unknown)}', which is not one of the classes")
+        value, times = Counter(value for value, _ in self.meanings).most_common(1)[0]
+        if times > 1:
+            raise ValueError(f"the value {value} is used twice")
+        return self
 
 
 @dataclass(frozen=True)
@@ -27,49 +60,16 @@ class LabelScheme:
     @staticmethod
     def read(path: Path) -> "LabelScheme":
         try:
-            return LabelScheme._parse(json.loads(path.read_bytes()))
+            file = ClassesFile.model_validate(json.loads(path.read_bytes()))  # json knows the encodings of Windows
         except OSError as error:
             raise DatasetError(
                 f"Cannot read {path}: {error.strerror}. A dataset folder needs a classes.json."
             ) from error
-        except KeyError as error:
-            raise DatasetError(f"{path} lacks the key {error}. Add it.") from error
-        except (ValueError, TypeError, AttributeError) as error:
-            raise DatasetError(f"{path} is not a valid list of classes: {error}. Correct it.") from error
-
-    @staticmethod
-    def _parse(fields: dict) -> "LabelScheme":
-        if not all(
-            isinstance(each[key], str) and each[key].strip() for each in fields["classes"] for key in ("name", "colour")
-        ):
-            raise ValueError("every class needs a name and a colour, as text")
-        classes = tuple(
-            MapClass(int(each["value"]), each["name"].strip(), each["colour"].strip()) for each in fields["classes"]
-        )
-        names = {name_key(each.name) for each in classes}
-        if len(names) < max(2, len(classes)):
-            raise ValueError("it needs two or more classes, each with its own name")
-        for each in classes:
-            if not re.fullmatch("#[0-9a-fA-F]{6}", each.colour):
-                raise ValueError(f"the colour '{each.colour}' is not of the form #rrggbb")
-
-        meanings = [(each.value, frozenset([name_key(each.name)])) for each in classes]
-        for partial in fields.get("partial", []):
-            any_of = frozenset(map(name_key, partial["any_of"]))
-            if any_of - names:
-                raise ValueError(f"any_of names '{min(any_of - names)}', which is not one of the classes")
-            meanings.append((int(partial["value"]), any_of))
-        if fields.get("ignore") is not None:
-            meanings.append((int(fields["ignore"]), frozenset()))
-        values = [value for value, _ in meanings]
-        for value in values:
-            if values.count(value) > 1 or not 0 <= value <= 255:
-                raise ValueError(f"the value {value} is used twice or is not from 0 to 255")
-
-        pixel_size = fields.get("pixel_size_m")
-        if pixel_size is not None and not 0 < float(pixel_size) < np.inf:
-            raise ValueError("pixel_size_m must be a number above zero")
-        return LabelScheme(classes, dict(meanings), pixel_size and float(pixel_size))
+        except ValueError as error:
+            place, problem = first_problem(error) if isinstance(error, ValidationError) else ((), error)
+            where = f" at {'/'.join(map(str, place))}" if place else ""
+            raise DatasetError(f"{path} is not a valid list of classes{where}: {problem}. Correct it.") from error
+        return LabelScheme(file.classes, dict(file.meanings), file.pixel_size_m)
 
     def decode_colours(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """The nearest colour's class, as some official labels are a few levels off. Black, if no class, is 0."""

@@ -21,7 +21,7 @@ from engine.metrics.networks import NetworkScores, score_network
 from engine.progress import Progress
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA, Legend, ResultWriter, pixel_size_tags
-from engine.rasters.road_map import RoadMap, to_mask
+from engine.rasters.road_map import RoadMap
 from engine.vectors.roads.centrelines import build_network, in_metres
 from engine.vectors.roads.skeleton import NoiseError
 from engine.vectors.settings import VectorSettings
@@ -37,25 +37,29 @@ class Evaluation:
     networks: dict[str, dict[str, float]]
     """For roads: the `cleaned` network's and the plain `skeleton`'s scores, averaged over images."""
 
+    @staticmethod
+    def of_nothing() -> "Evaluation":
+        """For a split that has no labels."""
+        return Evaluation(Scores(0, 0, 0, {}, []), {}, {}, {}, {})
+
 
 def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluation:
-    card = segmenter.card
-    names, values = [each.name for each in card.classes], [each.value for each in card.classes]
-    allowed, roads = split.scheme.allowed(card.classes), card.task == "roads"
+    card, task = segmenter.card, segmenter.task
+    names, is_class = [each.name for each in card.classes], task.class_table(card)
+    allowed = split.scheme.allowed(card.classes)
     exact = allowed & (allowed.sum(1, keepdims=True) == 1)
     counts: dict[str, NDArray[np.int64]] = {}
     outlines: dict[str, list[NDArray[np.int64]]] = defaultdict(list)
     networks: dict[str, list[NetworkScores]] = defaultdict(list)
     for number, sample in enumerate(split.samples, 1):
         with sample.open() as imagery:
-            layer = Stream(imagery, segmenter).whole("confidence" if roads else "classes")
+            layer = Stream(imagery, segmenter).whole(task.scored_layer)
         labels, seen = sample.read_labels(), layer != NODATA
-        mapped = to_mask(layer) if roads else layer
-        counts[sample.name] = confusion_matrix(labels, mapped)[:, values]
-        for index in range(roads, len(names)):
+        counts[sample.name] = confusion_matrix(labels, layer) @ is_class
+        for index in range(1 if task.fixed_classes else 0, len(names)):  # background has the same outline as the rest
             truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
-            outlines[names[index]].append(boundary_counts(truth, mapped == values[index], known))
-        if roads and (truth & known).any():
+            outlines[names[index]].append(boundary_counts(truth, is_class[:, index][layer], known))
+        if task.has_network and (truth & known).any():
             for kind, scores in _score_networks(sample, truth, layer, known).items():
                 networks[kind].append(scores)
         progress.advance(number / len(split.samples))

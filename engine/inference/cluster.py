@@ -16,15 +16,16 @@ import numpy as np
 from engine import __version__
 from engine.errors import ClusterError, MissingDependencyError
 from engine.files import staged
-from engine.inference.segmenter import Block, Layer, Segmenter
+from engine.inference.segmenter import Block, Segmenter, load_segmenter
 from engine.inference.stream import Finished, Stream, map_batch, use_threads
 from engine.inference.tiles import Tile
-from engine.models import file as model_file
+from engine.progress import Progress
 from engine.rasters.area import Area
 from engine.rasters.imagery import Imagery, Levels
 from engine.rasters.options import ReadOptions
 from engine.rasters.source import files_of
-from engine.runtimes.device import Device, device_names
+from engine.runtimes.device import device_names
+from engine.tasks.task import Layer
 
 try:
     import distributed
@@ -106,7 +107,7 @@ class ClusterStream(Stream):
                 while len(pending) > (TASKS_AHEAD * sum(client.nthreads().values()) if tile else 0):
                     future = next(running)
                     done, packed = pending.pop(future.key), _result(future)
-                    with staged(path_of(done)) as scratch:
+                    with staged(path_of(done), protect=False) as scratch:
                         scratch.write_bytes(packed)
                     yield _unpack(done, packed), 1
 
@@ -147,4 +148,4 @@ def _segmenters(weights: bytes, device: str) -> list[Segmenter]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.safetensors")
         path.write_bytes(weights)
-        return [Segmenter(model_file.load(path), Device(name)) for name in device_names(device)]
+        return [load_segmenter(path, name, Progress()) for name in device_names(device)]

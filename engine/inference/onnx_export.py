@@ -12,10 +12,11 @@ from torch import Tensor, nn
 from engine.drawn_scene import draw_scene
 from engine.errors import MissingDependencyError, ModelError
 from engine.files import staged
-from engine.inference.segmenter import Segmenter
 from engine.models.file import CARD_KEY, Model
 from engine.networks.layers import OUTPUT_STRIDE, upsample
 from engine.runtimes.device import Device
+from engine.runtimes.torch_runtime import TorchRuntime
+from engine.tasks.registry import TASKS
 
 try:
     import onnxruntime
@@ -29,20 +30,20 @@ MIN_AGREEMENT = 0.998
 class Deployed(nn.Module):
     """[1, bands, size, size], from 0 to 255, to [1, classes, size, size]. The largest probability is the class."""
 
-    def __init__(self, segmenter: Segmenter) -> None:
+    def __init__(self, runtime: TorchRuntime) -> None:
         super().__init__()
-        self.segmenter, self.network = segmenter, segmenter.network
+        self.runtime, self.network, self.task = runtime, runtime.network, TASKS[runtime.card.task]
 
     def forward(self, image: Tensor) -> Tensor:
-        logits = upsample(self.segmenter.forward((image - self.segmenter.mean) / self.segmenter.std), OUTPUT_STRIDE)
-        return (torch.cat([torch.zeros_like(logits), logits], 1) if logits.shape[1] == 1 else logits).softmax(1)
+        logits = self.task.calibrated(self.runtime.logits(image), self.runtime.card)
+        return self.task.probabilities(upsample(logits, OUTPUT_STRIDE))
 
 
 def export(model: Model, size: int, out: Path) -> float:
     """Returns the share of a test scene's pixels on which both runtimes agree."""
     device = Device("cpu")
     device.precision = torch.float32
-    deployed = Deployed(Segmenter(model, device)).eval()
+    deployed = Deployed(TorchRuntime(model, device)).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with staged(out) as scratch, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         draw_scene(scratch.with_suffix(".tif"), max(size, 128))

@@ -1,12 +1,13 @@
-"""A model made ready for inference: tiles in, 8-bit layers on the raster's grid out."""
+"""A runtime and its task, made ready for inference: tiles in, 8-bit layers on the raster's grid out."""
 
+import functools
 import itertools
 import math
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -17,13 +18,18 @@ from torch import Tensor
 from engine.errors import DeviceError
 from engine.inference.tile_reader import TileImage
 from engine.inference.tiles import Span
-from engine.models.file import Model
-from engine.networks.layers import INPUT_MULTIPLE, OUTPUT_STRIDE, ConvNorm
+from engine.models import file as model_file
+from engine.networks.layers import INPUT_MULTIPLE, OUTPUT_STRIDE
+from engine.progress import Progress
 from engine.rasters.result import NODATA
-from engine.runtimes.device import Device
+from engine.runtimes.device import Device, device_names
+from engine.runtimes.runtime import Runtime
+from engine.runtimes.torch_runtime import TorchRuntime
+from engine.tasks.registry import TASKS
+from engine.tasks.task import Layer
 
-Layer = Literal["classes", "confidence", "borders"]
 GPU_BATCH = 4
+MIRRORS = ([2], [3], [2, 3])
 
 
 @dataclass(frozen=True)
@@ -35,23 +41,14 @@ class Block:
 class Segmenter:
     """`segment` may be called from several threads."""
 
-    def __init__(self, model: Model, device: Device, *, flips: bool = False) -> None:
-        """Takes the network over, and changes it. `flips` averages four mirror images, at four times the cost."""
-        self.card, self.device, self.flips = model.card, device, flips
-        network = model.network.eval().requires_grad_(False)
-        for module in list(network.modules()):
-            if isinstance(module, ConvNorm):
-                module.fold()
-        self.network = network.to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, runtime: Runtime, *, flips: bool = False) -> None:
+        """`flips` averages four mirror images, at four times the cost."""
+        self.runtime, self.card, self.task, self.flips = runtime, runtime.card, TASKS[runtime.card.task], flips
+        self.on_cpu = runtime.place.type == "cpu"
         self.fill = np.round(self.card.mean).astype(np.uint8)
-        self.mean, self.std = (
-            torch.tensor(each, device=device.place)[:, None, None] for each in (self.card.mean, self.card.std)
-        )
-        self.values = torch.tensor([float(each.value) for each in self.card.classes], device=device.place)
-        self.has_borders = self.card.task == "roads" and self.card.settings["levels"] > 0
-        self.batch_size = 1 if device.is_cpu else GPU_BATCH
+        self.batch_size = 1 if self.on_cpu else GPU_BATCH
         # A GPU takes one batch at a time, while the other threads read.
-        self._turn: AbstractContextManager[object] = nullcontext() if device.is_cpu else threading.Lock()
+        self._turn: AbstractContextManager[object] = nullcontext() if self.on_cpu else threading.Lock()
 
     @torch.inference_mode()
     def segment(self, images: Sequence[TileImage], layers: Collection[Layer]) -> list[Block]:
@@ -81,7 +78,7 @@ class Segmenter:
         bands, height, width = images[0].pixels.shape
         padded = [INPUT_MULTIPLE * math.ceil(side / INPUT_MULTIPLE) for side in (height, width)]
         pixels = torch.empty(
-            len(images), bands, *padded, dtype=torch.uint8, pin_memory=self.device.place.type == "cuda"
+            len(images), bands, *padded, dtype=torch.uint8, pin_memory=self.runtime.place.type == "cuda"
         )
         for image, slot in zip(images, pixels.numpy(), strict=True):
             slot[:] = self.fill[:, None, None]
@@ -89,22 +86,11 @@ class Segmenter:
         return pixels
 
     def _logits(self, pixels: Tensor, borders: bool) -> Tensor:
-        batch = pixels.to(self.device.place).float().sub_(self.mean).div_(self.std)
-        logits = self.forward(batch, borders)
+        logits = self.runtime.logits(pixels, borders=borders)
         if self.flips:
-            logits = (
-                sum((self.forward(batch.flip(axes), borders).flip(axes) for axes in ([2], [3], [2, 3])), logits) / 4
-            )
-        return logits
-
-    def forward(self, batch: Tensor, borders: bool = False) -> Tensor:
-        """For roads, a channel that is positive on roads, and then perhaps one that is on borders."""
-        with self.device.autocast():
-            output = self.network(batch.contiguous(memory_format=torch.channels_last))
-        logits = output.logits.float()
-        if self.card.task == "roads":
-            logits = logits - math.log(self.card.threshold / (1 - self.card.threshold))
-        return torch.cat([logits, output.borders[-1].float()], 1) if borders else logits
+            mirrored = (self.runtime.logits(pixels.flip(axes), borders=borders).flip(axes) for axes in MIRRORS)
+            logits = sum(mirrored, logits) / 4
+        return self.task.calibrated(logits, self.card)
 
     def _block(self, image: TileImage, logits: Tensor, layers: Collection[Layer]) -> Block:
         tile, logits = image.tile, logits.contiguous()
@@ -112,31 +98,36 @@ class Segmenter:
         above, below, weight = _taps(tile.rows, logits.shape[1], logits.device)
         out = {layer: torch.empty(image.valid.shape, dtype=torch.uint8, device=logits.device) for layer in layers}
         # On a CPU, strips that fit its cache. On a GPU, few launches.
-        height = max(1, (1 << (17 if self.device.is_cpu else 23)) // image.valid.shape[1])
+        height = max(1, (1 << (17 if self.on_cpu else 23)) // image.valid.shape[1])
         for first in range(0, len(weight), height):
             part = slice(first, first + height)
             strip = logits.index_select(1, above[part]).lerp_(logits.index_select(1, below[part]), weight[part, None])
             left, right = (strip.gather(2, taps.expand(*strip.shape[:2], -1)) for taps in columns[:2])
             strip = left.lerp_(right, columns[2])
             for layer, target in out.items():
-                target[part] = self._layer(strip, layer)
+                target[part] = self.task.decode(strip, layer, self.card)
         arrays = {layer: values.cpu().numpy() for layer, values in out.items()}
         if not image.valid.all():
             for values in arrays.values():
                 values[~image.valid] = NODATA
         return Block(tile.keep, arrays)
 
-    def _layer(self, logits: Tensor, layer: Layer) -> Tensor:
-        if self.card.task == "roads":
-            if layer == "confidence":
-                # Rounding must not lift a pixel to 50: that and above is exactly the road mask.
-                return torch.minimum((logits[0].sigmoid() * 100).floor_(), logits[0].sign().clamp_min_(0) * 51 + 49)
-            return logits[1 if layer == "borders" else 0].sign().clamp_min_(0)
-        behind = logits - logits.amax(0)
-        if layer == "confidence":
-            return (100 / behind.exp_().sum(0)).round_()
-        # The winner's value. torch's argmax over the first axis is ten times slower.
-        return torch.add(self.values[:, None, None], behind.sign_(), alpha=256).amax(0)
+
+def load_segmenter(path: Path, device: str, progress: Progress, *, flips: bool = False) -> Segmenter:
+    return Segmenter(TorchRuntime(model_file.load(path, progress), Device(device)), flips=flips)
+
+
+def load_segmenters(path: Path, device: str, progress: Progress) -> list[Segmenter]:
+    """One for each of the devices. They are kept for the next job."""
+    kept = _kept(path.resolve(), path.stat().st_mtime_ns, device)
+    if not kept:
+        kept[:] = [load_segmenter(path, name, progress) for name in device_names(device)]
+    return kept
+
+
+@functools.lru_cache(maxsize=4)
+def _kept(_path: Path, _changed: int, _device: str) -> list[Segmenter]:
+    return []
 
 
 def _taps(span: Span, cells: int, place: torch.device) -> tuple[Tensor, Tensor, Tensor]:

@@ -10,14 +10,16 @@ import torch
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
-from engine.inference.segmenter import Block, Layer, Segmenter
+from engine.inference.segmenter import Block, Segmenter
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import CENTRE, MARGIN, Tile, Tiling, scales, spans
 from engine.memory import return_memory
 from engine.parallel import MAX_THREADS, ordered_map
+from engine.progress import Progress
 from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
+from engine.tasks.task import Layer
 
 if TYPE_CHECKING:
     from engine.rasters.area import Area
@@ -42,7 +44,7 @@ class Stream:
 
     @property
     def place(self) -> str:
-        return " and ".join(str(each.device) for each in self.segmenters)
+        return " and ".join(str(each.runtime) for each in self.segmenters)
 
     def tiling(self) -> Tiling:
         grid = self.imagery.grid
@@ -76,7 +78,7 @@ class Stream:
                 yield blocks, finished / total
 
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
-        threads, devices, on_cpu = torch.get_num_threads(), len(self.segmenters), self.segmenters[0].device.is_cpu
+        threads, devices, on_cpu = torch.get_num_threads(), len(self.segmenters), self.segmenters[0].on_cpu
         # A core to each tile is faster than all cores on one.
         fewest, most = (1, MAX_THREADS) if on_cpu else (MIN_GPU_THREADS * devices, MAX_GPU_THREADS * devices)
         workers = max(1, min(max(threads, fewest), most, total))
@@ -103,12 +105,17 @@ class Stream:
         return Window(at.col_off - self.window.col_off, at.row_off - self.window.row_off, at.width, at.height)
 
     def whole(self, layer: Layer) -> NDArray[np.uint8]:
-        """One layer in memory, for images of a dataset's size."""
-        values = np.full((self.window.height, self.window.width), NODATA, np.uint8)
-        for blocks, _ in self.blocks([layer]):
-            for block in blocks:
-                values[self.within(block).toslices()] = block.layers[layer]
-        return values
+        return self.arrays([layer], Progress())[layer]
+
+    def arrays(self, layers: Collection[Layer], progress: Progress) -> dict[Layer, NDArray[np.uint8]]:
+        """Whole layers in memory, for images of a dataset's size."""
+        arrays = {layer: np.full((self.window.height, self.window.width), NODATA, np.uint8) for layer in layers}
+        with closing(self.blocks(layers)) as finished:
+            for blocks, done in finished:
+                for block, layer in itertools.product(blocks, layers):
+                    arrays[layer][self.within(block).toslices()] = block.layers[layer]
+                progress.advance(done)
+        return arrays
 
     def release(self) -> None:
         """Called once the outputs are safely written."""

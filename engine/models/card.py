@@ -1,12 +1,33 @@
 """What a model file says about itself."""
 
+import dataclasses
 import json
 import unicodedata
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal, get_args
 
-FORMAT_VERSION = 1
-TASKS = {"gib-rss": "landcover", "hns-gnn": "roads"}
+from pydantic import AfterValidator, Field, FiniteFloat, StringConstraints
+from pydantic.dataclasses import dataclass
+
+from engine.networks.registry import ARCHITECTURES
+from engine.networks.settings import NetworkSettings
+from engine.options import Positive
+
+FORMAT_VERSION = 2
+
+TaskName = Literal["landcover", "roads"]
+TASK_NAMES: tuple[TaskName, ...] = get_args(TaskName)
+BINARY_TASKS = {"roads"}
+"""Their networks give one logit, for the second class against the first."""
+
+
+def _registered(name: str) -> str:
+    if name not in ARCHITECTURES:
+        raise ValueError(f"Input should be one of {', '.join(ARCHITECTURES)}")
+    return name
+
+
+ArchitectureName = Annotated[str, AfterValidator(_registered)]
+ClassValue = Annotated[int, Field(ge=0, le=255)]
 
 
 def name_key(name: str) -> str:
@@ -14,12 +35,13 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFC", " ".join(name.split()).casefold())
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class MapClass:
-    value: int
-    name: str
-    colour: str
-    """As #rrggbb."""
+    """Its limits are checked where it is read from JSON."""
+
+    value: ClassValue
+    name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    colour: Annotated[str, StringConstraints(strip_whitespace=True, pattern="^#[0-9a-fA-F]{6}$")]
 
     @property
     def rgb(self) -> tuple[int, ...]:
@@ -32,29 +54,38 @@ ROAD_NAMES = {"road", "roads"}
 
 @dataclass(frozen=True)
 class ModelCard:
-    architecture: str
+    architecture: ArchitectureName
     settings: dict[str, Any]
     classes: tuple[MapClass, ...]
     bands: tuple[str, ...]
-    pixel_size_m: tuple[float, float]
+    pixel_size_m: tuple[Positive, Positive]
     """The finest and coarsest ground pixels that the network takes as they are."""
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    mean: tuple[FiniteFloat, ...]
+    std: tuple[Positive, ...]
     """`mean` and `std` are for each band, of values from 0 to 255."""
-    threshold: float = 0.5
+    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """For roads, the network's probability above which a pixel is road."""
-    training: dict[str, Any] = field(default_factory=dict)
-    scores: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = dataclasses.field(default_factory=dict)
+    scores: dict[str, Any] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+
+    def __post_init__(self) -> None:
+        if not len(self.bands) == len(self.mean) == len(self.std):
+            raise ValueError("mean and std need a value for each band")
 
     @property
     def task(self) -> str:
-        return TASKS[self.architecture]
+        return ARCHITECTURES[self.architecture].task
+
+    @property
+    def network_settings(self) -> NetworkSettings:
+        return ARCHITECTURES[self.architecture].settings(**self.settings)
+
+    @property
+    def logits(self) -> int:
+        """How many its network gives for each place."""
+        return 1 if self.task in BINARY_TASKS else len(self.classes)
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self))
-
-    @staticmethod
-    def from_fields(fields: dict[str, Any]) -> "ModelCard":
-        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()}
-        return ModelCard(**{**fields, "classes": tuple(MapClass(**each) for each in fields["classes"])})
+        """With the task, for readers that have no registry of networks."""
+        return json.dumps(dataclasses.asdict(self) | {"task": self.task})

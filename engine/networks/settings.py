@@ -19,6 +19,11 @@ class NetworkSettings:
         require(0 < self.width <= 8 and self.width % 0.25 == 0, "width must be a multiple of 0.25, up to 8")
         require(self.reach > 0 and self.reach % 128 == 0, "reach must be a multiple of 128")
 
+    @property
+    def has_borders(self) -> bool:
+        """Whether the network's output has road borders."""
+        return False
+
 
 def require(condition: bool, message: str) -> None:
     if not condition:

@@ -2,29 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from engine.datasets.folder import Split
+from engine.models import catalogue
 from engine.models import file as model_file
-from engine.models.card import ROAD_CLASSES, TASKS, MapClass, ModelCard, name_key
+from engine.models.card import MapClass, ModelCard, name_key
 from engine.models.file import Model
-from engine.networks.gib_rss.settings import GibRssSettings
-from engine.networks.hns_gnn.settings import HnsGnnSettings
+from engine.networks.registry import ARCHITECTURES
+from engine.progress import Progress
 from engine.rasters.bands import COLOURS
-from engine.training.plan import CHECKPOINT_FILE, Plan
+from engine.tasks.registry import TASKS
+from engine.training.checkpoint import last_model
+from engine.training.plan import CHECKPOINT_FILE, UNTRAINED, Plan
 from engine.training.start import start_from_imagenet, start_from_model
-from engine.training.trainer import last_model
 
 IMAGENET_MEAN, IMAGENET_STD = (124.0, 116.0, 104.0), (58.4, 57.1, 57.4)
 
 
-def parent_of(plan: Plan) -> Model | None:
-    if plan.start in ("imagenet", "scratch"):
+def parent_of(plan: Plan, progress: Progress) -> Model | None:
+    if plan.start in UNTRAINED:
         return None
-    if Path(plan.start).name == CHECKPOINT_FILE and Path(plan.start).is_file():
-        return last_model(Path(plan.start))
-    shipped = model_file.shipped_path(TASKS[plan.architecture])
-    return model_file.load(shipped if plan.start == "shipped" else Path(plan.start))
+    path = catalogue.choose(plan.start, ARCHITECTURES[plan.architecture].task, progress).path
+    return last_model(path, progress) if path.name == CHECKPOINT_FILE else model_file.load(path, progress)
 
 
 def bands_of(plan: Plan, parent: Model | None) -> tuple[str, ...]:
@@ -33,9 +32,9 @@ def bands_of(plan: Plan, parent: Model | None) -> tuple[str, ...]:
     return COLOURS + tuple(f"band {number}" for number in plan.extra_bands)
 
 
-def starting_card(plan: Plan) -> ModelCard:
+def starting_card(plan: Plan, progress: Progress) -> ModelCard:
     """What is known of the model before its data is: its bands, and the classes and pixel sizes that it starts with."""
-    parent = parent_of(plan)
+    parent = parent_of(plan, progress)
     bands = bands_of(plan, parent)
     classes, sizes = (parent.card.classes, parent.card.pixel_size_m) if parent else ((), (0.5, 1.0))
     return ModelCard(plan.architecture, {}, classes, bands, sizes, *_normalisation(bands))
@@ -46,20 +45,22 @@ def _normalisation(bands: Sequence[str]) -> tuple[tuple[float, ...], tuple[float
     return IMAGENET_MEAN + IMAGENET_MEAN[1:2] * len(bands[3:]), IMAGENET_STD + IMAGENET_STD[1:2] * len(bands[3:])
 
 
-def new_model(plan: Plan, parent: Model | None, splits: Sequence[Split]) -> Model:
-    task, bands = TASKS[plan.architecture], bands_of(plan, parent)
-    inherited = parent.card.settings if parent and parent.card.task == task else {}
-    settings = (HnsGnnSettings if task == "roads" else GibRssSettings)(**(inherited | plan.settings))
+def new_model(plan: Plan, parent: Model | None, splits: Sequence[Split], progress: Progress | None = None) -> Model:
+    architecture, bands = ARCHITECTURES[plan.architecture], bands_of(plan, parent)
+    inherited = parent.card.settings if parent else {}
+    if parent and parent.card.architecture != plan.architecture:
+        inherited = {"encoder": parent.card.network_settings.encoder}
+    settings = architecture.settings(**(inherited | plan.settings))
     sizes = plan.pixel_size_m or [round(sample.pixel_size_m or 1.0, 3) for split in splits for sample in split.samples]
-    classes = ROAD_CLASSES if task == "roads" else merged_classes(splits)
+    classes = TASKS[architecture.task].fixed_classes or merged_classes(splits)
     card = ModelCard(
         plan.architecture, asdict(settings), classes, bands, (min(sizes), max(sizes)), *_normalisation(bands)
     )
-    model = model_file.build(card)
+    model = model_file.build(card, progress)
     if parent:
         start_from_model(model, parent)
     elif plan.start == "imagenet":
-        start_from_imagenet(model)
+        start_from_imagenet(model, progress or Progress())
     return model
 
 

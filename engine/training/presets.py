@@ -1,12 +1,11 @@
 """The papers' recipes, as fields of a plan."""
 
-from typing import Any
+from typing import Any, Literal
 
-from engine.training.plan import LossWeights
+from engine.tasks.loss_weights import LossWeights
 
 _GIB_RSS: dict[str, Any] = {
     "architecture": "gib-rss",
-    "settings": {"width": 1.75, "finest_graph": 8},
     "start": "scratch",
     "epochs": 80,
     "batch": 32,
@@ -19,11 +18,18 @@ _GIB_RSS: dict[str, Any] = {
     "loss": LossWeights(dice=0),
 }
 
+
+def _gib_rss(crop: int) -> dict[str, Any]:
+    """The paper's graphs span the crop."""
+    return _GIB_RSS | {"crop": crop, "settings": {"width": 1.75, "finest_graph": 8, "reach": crop}}
+
+
+PresetName = Literal["loveda", "uavid", "potsdam", "vaihingen", "massachusetts"]
 PRESETS: dict[str, dict[str, Any]] = {
-    "loveda": _GIB_RSS | {"crop": 1024},
-    "uavid": _GIB_RSS | {"crop": 1024},
-    "potsdam": _GIB_RSS | {"crop": 512},
-    "vaihingen": _GIB_RSS | {"crop": 512},
+    "loveda": _gib_rss(1024),
+    "uavid": _gib_rss(1024),
+    "potsdam": _gib_rss(512),
+    "vaihingen": _gib_rss(512),
     "massachusetts": _GIB_RSS
     | {
         "architecture": "hns-gnn",

@@ -17,13 +17,17 @@ from engine.inference.segmenter import Segmenter
 from engine.models import file as model_file
 from engine.models.card import ModelCard
 from engine.models.file import Model
+from engine.networks.branch import measures
 from engine.progress import Progress
+from engine.runtimes.torch_runtime import TorchRuntime
+from engine.tasks.registry import TASKS
+from engine.training.checkpoint import last_model
 from engine.training.distributed import ProcessGroup
 from engine.training.new_model import bands_of, new_model, parent_of
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
-from engine.training.trainer import Trainer, last_model
+from engine.training.trainer import Trainer
 
 CHECKPOINT_SECONDS = 60
 SAVING_SECONDS = 5
@@ -50,8 +54,8 @@ class Run:
     def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
         self.group = group = ProcessGroup(plan.device)
         self.out, self.progress, checkpoint = out, progress if group.is_main else Progress(), out / CHECKPOINT_FILE
-        resumed = last_model(checkpoint) if resume and checkpoint.exists() else None
-        parent = resumed or parent_of(plan)
+        resumed = last_model(checkpoint, self.progress) if resume and checkpoint.exists() else None
+        parent = resumed or parent_of(plan, self.progress)
         training, self.validation = (
             [read_split(Path(folder), part, bands_of(plan, parent)) for folder in plan.data]
             for part in ("train", "val")
@@ -61,12 +65,13 @@ class Run:
             plan = replace(plan, steps=math.ceil(plan.epochs * sum(split.pixels for split in training) / in_a_step))
         self.plan = plan
         torch.manual_seed(plan.seed)
-        model = resumed or new_model(plan, parent, training)
+        model = resumed or new_model(plan, parent, training, self.progress)
         self.shares = plan.shares or [1.0] * len(training)
         self.crops = CropSampler(
             training, self.shares, plan.favour, model.card, plan.crop, plan.seed, plan.plain_crops, plan.zoom
         )
-        if parent and not resumed and parent.card.task == model.card.task == "landcover":
+        same_head = parent and not resumed and parent.card.architecture == plan.architecture
+        if parent and same_head and not TASKS[model.card.task].fixed_classes:
             inherit_classes(model, parent, self.crops)
         self.trainer = Trainer(model, plan, group)
         self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
@@ -170,8 +175,9 @@ class Run:
         card, score = self._offer(Model(trainer.card, trainer.average))
         losses = {name: sum(each[name] for each in self.losses) / len(self.losses) for name in self.losses[0]}
         self.losses = []
+        record = {"step": trainer.steps, "score": score, "loss": losses, "val": card.scores}
         with (self.out / LOG_FILE).open("a", encoding="utf-8") as log:
-            print(json.dumps({"step": trainer.steps, "score": score, "loss": losses, "val": card.scores}), file=log)
+            print(json.dumps(record | {"blocks": measures(trainer.network)}), file=log)
         part = f"one in {position.val_stride} images of val" if position.val_stride > 1 else "val"
         self.progress.note(f"Step {trainer.steps}: IoU {score:.3f} on {part} (best {position.best:.3f}).")
         return score > before
@@ -189,7 +195,7 @@ class Run:
         if score > self.position.best:
             self.position.best = score
             card = replace(card, training=self.plan.recipe() | {"steps_taken": self.trainer.steps})
-            model_file.save(Model(card, model.network), self.out / MODEL_FILE)
+            model_file.save(Model(card, model.network), self.out / MODEL_FILE, protect=False)
             self._checkpoint()
         return card, score
 
@@ -198,5 +204,5 @@ class Run:
 
     def _report(self) -> None:
         if (self.out / LOG_FILE).exists():
-            best = Segmenter(model_file.load(self.out / MODEL_FILE), self.trainer.device)
+            best = Segmenter(TorchRuntime(model_file.load(self.out / MODEL_FILE), self.trainer.device))
             write_report(self.out, self.out / LOG_FILE, best, self.validation)

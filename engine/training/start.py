@@ -8,29 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from engine.datasets.crops import CropSampler
-from engine.errors import DownloadError, ModelError
+from engine.errors import ModelError
 from engine.models.card import name_key
+from engine.models.downloads import IMAGENET_MOBILENET, fetch
 from engine.models.file import Model
 from engine.networks.layers import OUTPUT_STRIDE
+from engine.progress import Progress
 
-IMAGENET_MODEL = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
-IMAGENET_REVISION = "331fb803779522b685cf942e15f914fb6741c1eb"  # pragma: allowlist secret
 PROBING_BATCHES = 6
 FIRST_LAYER = "encoder.stem.conv.weight"
 
 
-def start_from_imagenet(model: Model) -> None:
-    from huggingface_hub import hf_hub_download  # only this start needs it
-
-    try:
-        tensors = safetensors.torch.load_file(
-            hf_hub_download(IMAGENET_MODEL, "model.safetensors", revision=IMAGENET_REVISION)
-        )  # nosec B615
-    except Exception as error:
-        raise DownloadError(
-            f"Cannot download the ImageNet weights ({IMAGENET_MODEL}) from huggingface.co. "
-            "Connect to the internet, or use --from shipped or --from scratch."
-        ) from error
+def start_from_imagenet(model: Model, progress: Progress) -> None:
+    tensors = safetensors.torch.load_file(fetch(IMAGENET_MOBILENET, progress))
     renames = {r"^conv_stem": "encoder.stem.conv", r"^bn1": "encoder.stem.bn", r"^blocks": "encoder.stages",
                r"\.bn1\.": ".bn."}  # fmt: skip
     for pattern, replacement in renames.items():
@@ -64,8 +54,7 @@ def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
             allowed = batch.allowed[:, ::OUTPUT_STRIDE, ::OUTPUT_STRIDE].float()
             seen += torch.einsum("bhwn,bohw->no", allowed * (allowed.sum(-1, keepdim=True) == 1), probability)
         mixture[unknown] = (seen / seen.sum(1, keepdim=True))[unknown]
-    for name in ("head.conv.weight", "head.conv.bias"):
-        head = model.network.get_parameter(name)
+    for name, head in model.network.get_submodule("head").named_parameters("head"):
         head.copy_((mixture @ parent.network.get_parameter(name).reshape(len(old), -1)).view_as(head))
 
 

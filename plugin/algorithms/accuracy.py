@@ -19,9 +19,9 @@ from qgis.core import (
 
 from .. import client, styling
 from ..raster_source import RasterSource
-from ..resources import tr
+from ..resources import DEFAULTS, tr
 from ..vector_source import save_source
-from .base import Algorithm, Parameters, number, option, style_on_load
+from .base import Algorithm, Parameters, absolute, number, style_on_load
 
 
 class Accuracy(Algorithm):
@@ -50,7 +50,7 @@ class Accuracy(Algorithm):
         add(QgsProcessingParameterField("FIELD", tr("Class field"), None, "REFERENCE", optional=True))
         add(QgsProcessingParameterRasterLayer("REFERENCE_RASTER", tr("Or a reference raster"), optional=True))
         add(QgsProcessingParameterBoolean("SKIP_UNMATCHED", tr("Skip unmatched classes"), False))
-        self.add_advanced(number("WIDTH", tr("Width of road lines, in metres"), 7, 0.1))
+        self.add_advanced(number("WIDTH", tr("Width of road lines, in metres"), DEFAULTS.ROAD_WIDTH, 0.1))
         add(QgsProcessingParameterFileDestination("OUTPUT", tr("Report"), "HTML files (*.html)"))
         add(QgsProcessingParameterRasterDestination("DISAGREEMENT", tr("Disagreement"), None, True))
         self.addOutput(QgsProcessingOutputNumber("OVERALL_ACCURACY", tr("Overall accuracy")))
@@ -76,13 +76,18 @@ class Accuracy(Algorithm):
         )
         report = self.parameterAsFileOutput(parameters, "OUTPUT", context)
         disagreement = self.output_raster("DISAGREEMENT", parameters, context)
-        arguments = [self.source.file(feedback), reference, option("report", report)]
-        arguments.append(f"--width={self.parameterAsDouble(parameters, 'WIDTH', context)}")
-        arguments += [f"--field={field}"] if field and not self.reference else []
-        arguments += [option("disagreement", disagreement)] if disagreement else []
-        arguments += ["--skip-unmatched"] if self.parameterAsBoolean(parameters, "SKIP_UNMATCHED", context) else []
-        arguments += self.source.map_options() + (self.reference.map_options("reference-") if self.reference else [])
-        scores = client.run("assess", arguments, feedback)
+        request = {
+            "result": self.source.file(feedback),
+            "reference": reference,
+            "field": None if self.reference else field or None,
+            "width": self.parameterAsDouble(parameters, "WIDTH", context),
+            "skip_unmatched": self.parameterAsBoolean(parameters, "SKIP_UNMATCHED", context),
+            "report": absolute(report),
+            "disagreement": absolute(disagreement),
+            **self.source.map_options(),
+            **(self.reference.map_options("reference_") if self.reference else {}),
+        }
+        scores = client.run("assess", request, feedback)
         style_on_load(context, disagreement, f"{self.source.name} {tr('disagreement')}", styling.own_palette)
         figures = {"OVERALL_ACCURACY": scores["overall_accuracy"], "MEAN_IOU": scores["mean_iou"]}
         return {"OUTPUT": report, "DISAGREEMENT": disagreement, **figures}

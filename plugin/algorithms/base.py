@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from qgis.core import (
@@ -76,6 +77,10 @@ class Algorithm(QgsProcessingAlgorithm):
             context.setLayersToLoadOnCompletion({k: v for k, v in context.layersToLoadOnCompletion().items() if k})
         return path
 
+    def numbers(self, names: Iterable[str], parameters: Parameters, context: QgsProcessingContext) -> Parameters:
+        """Number parameters, as the request's fields of the same names."""
+        return {name.lower(): self.parameterAsDouble(parameters, name, context) for name in names}
+
     def raster(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> QgsRasterLayer:
         layer = self.parameterAsRasterLayer(parameters, name, context)
         if layer is None or not layer.isValid():
@@ -92,9 +97,9 @@ def number(name: str, title: str, default: float | None, least: float = 0) -> Qg
     return parameter
 
 
-def option(name: str, path: str) -> str:
-    """One argument, so that a path is never taken for an option. The engine has a working folder of its own."""
-    return f"--{name}={os.path.abspath(path)}"
+def absolute(path: str) -> str | None:
+    """For a request, as the engine has a working folder of its own. An output that was skipped is None."""
+    return os.path.abspath(path) if path else None
 
 
 def style_on_load(context: QgsProcessingContext, source: str, name: str, style: styling.Style) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..resources import tr
+from ..resources import DEFAULTS, tr
 from .mapping import Mapping, shared_help
 
 
@@ -28,4 +28,4 @@ class LandCover(Mapping):
         return {"landcover": tr("land-cover polygons"), "landcover_summary": tr("land-cover summary")}
 
     def vector_sizes(self) -> dict[str, tuple[str, float]]:
-        return {"MIN_AREA": (tr("Smallest polygon, in square metres"), 20)}
+        return {"MIN_AREA": (tr("Smallest polygon, in square metres"), DEFAULTS.MIN_AREA)}

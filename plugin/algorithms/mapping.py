@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Any
 
 from qgis.core import (
@@ -25,9 +24,9 @@ from qgis.core import (
 
 from .. import client, models, settings, styling
 from ..raster_source import RasterSource
-from ..resources import tr
+from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_shapes
-from .base import Algorithm, Parameters, load_vectors, number, option, style_on_load
+from .base import Algorithm, Parameters, absolute, load_vectors, number, style_on_load
 
 
 def shared_help() -> str:
@@ -35,6 +34,8 @@ def shared_help() -> str:
         "<p>The image can be any true-colour or grey raster with pixels of 4 m or finer, in any coordinate system, "
         "or a web layer. About 1 m or finer works best. For a quick preview, set <b>Extent</b> to the current view. "
         "Web layers need an extent or an area.</p>"
+        "<p><b>Model:</b> <i>accurate</i> makes the best maps, and downloads 88 MB once. <i>fast</i> is several times "
+        "quicker. <i>shipped</i> is accurate or, if the download cannot be had, fast.</p>"
         "<p>The bands, coordinate system and no-data that you set on the layer are used. The log says what was made "
         "of the image. The work is done on this computer, and nothing is uploaded.</p>"
     )
@@ -44,7 +45,7 @@ class Mapping(Algorithm):
     """A subclass is named for its task, and says what differs."""
 
     def raster_outputs(self) -> dict[str, str]:
-        """Each output's title, by its name. All but OUTPUT are optional, and are named for the engine's options."""
+        """Each output's title, by its name. All but OUTPUT are optional, and are named for the request's fields."""
         raise NotImplementedError
 
     def vector_layers(self) -> dict[str, str]:
@@ -61,7 +62,9 @@ class Mapping(Algorithm):
         add(QgsProcessingParameterFeatureSource("AREA", tr("Only inside these polygons"), polygons, optional=True))
         names = list(models.available(self.NAME))
         add(
-            QgsProcessingParameterEnum("MODEL", tr("Model"), names, defaultValue=models.SHIPPED, usesStaticStrings=True)
+            QgsProcessingParameterEnum(
+                "MODEL", tr("Model"), names, defaultValue=DEFAULTS.SHIPPED, usesStaticStrings=True
+            )
         )
         advanced = self.add_advanced
         advanced(
@@ -89,21 +92,22 @@ class Mapping(Algorithm):
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        model = self._model(parameters, context)
         rasters = {name: self.output_raster(name, parameters, context) for name in self.raster_outputs()}
         vectors = self.parameterAsFileOutput(parameters, "VECTORS", context)
         outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
 
-        arguments = [option("model", str(model)), f"--device={settings.device()}"]
-        arguments += [option("out" if name == "OUTPUT" else name.lower(), path) for name, path in outputs.items()]
-        arguments += size_options(self, self.vector_sizes(), parameters, context)
-        arguments += self.source.options(self.parameterAsInts(parameters, "BANDS", context))
-        if size := self.parameterAsDouble(parameters, "PIXEL_SIZE", context):
-            arguments.append(f"--pixel-size={size}")
         area = self._area(context)
-        if area is not None:
-            arguments.append(option("area", save_shapes([(area, [])], QgsFields(), self.source.crs, context)))
-        self._predict(arguments, area, model, feedback)
+        request = {
+            "task": self.NAME,
+            "model": self._model(parameters, context),
+            "device": settings.device(),
+            "pixel_size": self.parameterAsDouble(parameters, "PIXEL_SIZE", context) or None,
+            "area": None if area is None else save_shapes([(area, [])], QgsFields(), self.source.crs, context),
+            **{"out" if name == "OUTPUT" else name.lower(): absolute(path) for name, path in outputs.items()},
+            **self.numbers(self.vector_sizes(), parameters, context),
+            **self.source.options(self.parameterAsInts(parameters, "BANDS", context)),
+        }
+        self._predict(request, area, feedback)
 
         styles = {"CONFIDENCE": styling.percent}
         for name, title in self.raster_outputs().items():
@@ -115,13 +119,13 @@ class Mapping(Algorithm):
             **(load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}),
         }
 
-    def _model(self, parameters: Parameters, context: QgsProcessingContext) -> Path:
+    def _model(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
         if chosen := self.parameterAsFile(parameters, "MODEL_FILE", context):
-            return Path(chosen)
+            return absolute(chosen)
         # Not parameterAsEnumString, which gives the default for a name that is not in the list.
-        name = self.parameterAsString(parameters, "MODEL", context) or models.SHIPPED
-        if path := models.available(self.NAME).get(name):
-            return path
+        name = self.parameterAsString(parameters, "MODEL", context) or DEFAULTS.SHIPPED
+        if model := models.available(self.NAME).get(name):
+            return model
         message = tr("There is no model named '{name}' here. Choose another, or copy its file into {folder}.")
         raise QgsProcessingException(message.format(name=name, folder=models.folder()))
 
@@ -136,28 +140,17 @@ class Mapping(Algorithm):
             raise QgsProcessingException(tr("There are no polygons to map inside. Check the selection and the extent."))
         return area
 
-    def _predict(
-        self, arguments: list[str], area: QgsGeometry | None, model: Path, feedback: QgsProcessingFeedback
-    ) -> None:
+    def _predict(self, request: Parameters, area: QgsGeometry | None, feedback: QgsProcessingFeedback) -> None:
         if self.source.path:
             try:
-                client.run("predict", [self.NAME, self.source.path, *arguments], feedback)
+                client.run("predict", {**request, "images": [self.source.path]}, feedback)
                 return
             except client.Unopenable:
-                if any(each.endswith(f"={self.source.path}") for each in arguments):
+                if self.source.path in request.values():
                     raise QgsProcessingException(
                         tr("An output is also the input. Choose another name for it.")
                     ) from None
-        card, steps = models.read_card(model), QgsProcessingMultiStepFeedback(2, feedback)
-        box = None if area is None else area.boundingBox()
-        with self.source.exported(box, card.finest_pixel_m if card else 1, steps) as exported:
+        steps, box = QgsProcessingMultiStepFeedback(2, feedback), None if area is None else area.boundingBox()
+        with self.source.exported(box, models.finest_pixel_m(self.NAME, request["model"]), steps) as exported:
             steps.setCurrentStep(1)
-            client.run("predict", [self.NAME, exported, *arguments], steps)
-
-
-def size_options(
-    algorithm: Algorithm, sizes: dict[str, Any], parameters: Parameters, context: QgsProcessingContext
-) -> list[str]:
-    return [
-        f"--{name.lower().replace('_', '-')}={algorithm.parameterAsDouble(parameters, name, context)}" for name in sizes
-    ]
+            client.run("predict", {**request, "images": [exported]}, steps)

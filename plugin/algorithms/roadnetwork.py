@@ -14,8 +14,7 @@ from qgis.core import (
 from .. import client
 from ..raster_source import RasterSource
 from ..resources import tr
-from .base import Algorithm, Parameters, load_vectors, number, option
-from .mapping import size_options
+from .base import Algorithm, Parameters, absolute, load_vectors, number
 from .roads import network_help, road_layers, road_sizes
 
 
@@ -52,13 +51,12 @@ class RoadNetwork(Algorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         out = self.parameterAsFileOutput(parameters, "OUTPUT", context)
-        arguments = [
-            self.source.file(feedback),
-            option("out", out),
-            *size_options(self, road_sizes(), parameters, context),
-        ]
-        arguments += self.source.map_options()
-        if self.borders:
-            arguments.append(f"--borders={self.borders.file(feedback)}")
-        client.run("network", arguments, feedback)
+        request = {
+            "roads": self.source.file(feedback),
+            "out": absolute(out),
+            "borders": self.borders and self.borders.file(feedback),
+            **self.numbers(road_sizes(), parameters, context),
+            **self.source.map_options(),
+        }
+        client.run("network", request, feedback)
         return {"OUTPUT": out, **load_vectors(context, out, road_layers(), self.source.name)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..resources import tr
+from ..resources import DEFAULTS, tr
 from .mapping import Mapping, shared_help
 
 
@@ -17,10 +17,10 @@ def road_layers() -> dict[str, str]:
 
 def road_sizes() -> dict[str, tuple[str, float]]:
     return {
-        "MAX_GAP": (tr("Longest gap to bridge, in metres"), 60),
-        "MIN_SPUR": (tr("Shortest dead end, in metres"), 10),
-        "MIN_LENGTH": (tr("Shortest road that joins no other, in metres"), 30),
-        "MIN_AREA": (tr("Smallest polygon, in square metres"), 20),
+        "MAX_GAP": (tr("Longest gap to bridge, in metres"), DEFAULTS.MAX_GAP),
+        "MIN_SPUR": (tr("Shortest dead end, in metres"), DEFAULTS.MIN_SPUR),
+        "MIN_LENGTH": (tr("Shortest road that joins no other, in metres"), DEFAULTS.MIN_LENGTH),
+        "MIN_AREA": (tr("Smallest polygon, in square metres"), DEFAULTS.MIN_AREA),
     }
 
 

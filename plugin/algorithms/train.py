@@ -27,9 +27,9 @@ from qgis.PyQt.QtCore import QMetaObject, Qt
 
 from .. import client, models, settings
 from ..raster_source import RasterSource
-from ..resources import tr
+from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_source
-from .base import Algorithm, Parameters, number, option
+from .base import Algorithm, Parameters, number
 
 SAVING_SECONDS = 15
 """After Cancel, the time that the engine has to score and save its model."""
@@ -62,8 +62,8 @@ class Train(Algorithm):
                 "AREA", tr("Where every road is drawn (roads)"), labels[:1], optional=True
             )
         )
-        add(number("WIDTH", tr("Road width, in metres (roads)"), 7, 0.1))
-        add(number("MINUTES", tr("Minutes to train"), 5, 0.05))
+        add(number("WIDTH", tr("Road width, in metres (roads)"), DEFAULTS.ROAD_WIDTH, 0.1))
+        add(number("MINUTES", tr("Minutes to train"), DEFAULTS.FINE_TUNING_MINUTES, 0.05))
         self.add_advanced(
             QgsProcessingParameterString("EXTRA_BANDS", tr("Other bands to use, such as 4"), optional=True)
         )
@@ -89,26 +89,22 @@ class Train(Algorithm):
             raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
         outputs = {name: self.parameterAsFileOutput(parameters, name, context) for name in ("OUTPUT", "REPORT")}
         run = Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()))
-        arguments = [
-            f"--model={'hns-gnn' if roads else 'gib-rss'}",
-            option("out", str(run)),
-            f"--device={settings.device()}",
-        ]
-        arguments += [
-            f"--{name.lower()}={self.parameterAsDouble(parameters, name, context)}" for name in ("MINUTES", "WIDTH")
-        ]
-        arguments += [
-            option("labels", save_source(self.labels, field, self.sources[0].crs, context)),
-            *([f"--field={field}"] if field else []),
-        ]
-        if self.area is not None:
-            arguments.append(option("area", save_source(self.area, None, self.sources[0].crs, context)))
-        arguments += [f"--extra-bands={band}" for band in self._extra_bands(parameters, context)]
+        crs = self.sources[0].crs
+        request = {
+            "model": "hns-gnn" if roads else "gib-rss",
+            "out": str(run),
+            "device": settings.device(),
+            "labels": save_source(self.labels, field, crs, context),
+            "field": field,
+            "area": None if self.area is None else save_source(self.area, None, crs, context),
+            "extra_bands": self._extra_bands(parameters, context),
+            **self.numbers(("MINUTES", "WIDTH"), parameters, context),
+        }
         try:
             try:
-                self._train(arguments, context, feedback, export=False)
+                self._train(request, context, feedback, export=False)
             except client.Unopenable:
-                self._train(arguments, context, feedback, export=True)
+                self._train(request, context, feedback, export=True)
         except (client.Cancelled, QgsProcessingException) as ending:
             if not (run / "model.safetensors").exists():
                 raise
@@ -133,7 +129,7 @@ class Train(Algorithm):
         return self.parameterAsString(parameters, "EXTRA_BANDS", context).replace(",", " ").split()
 
     def _train(
-        self, arguments: list[str], context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
+        self, request: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
     ) -> None:
         with ExitStack() as exports:
             images = []
@@ -143,11 +139,10 @@ class Train(Algorithm):
                     features = features_in(self.labels if self.area is None else self.area, source.crs, context)
                     boxes = source.places_of(features)
                     paths = [exports.enter_context(source.exported(box, 0.5, feedback)) for box in boxes]
-                for path in paths:
-                    images += [f"--image={path}", *source.options()]  # each image's options follow it
+                images += [{"source": path, **source.options()} for path in paths]
             if not images:
                 raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
-            client.run("train", [*arguments, *images], feedback, grace=SAVING_SECONDS)
+            client.run("train", {**request, "image": images}, feedback, grace=SAVING_SECONDS)
 
 
 def _refresh_lists() -> None:

@@ -44,11 +44,11 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
         steps.setCurrentStep(9)
         steps.pushInfo(tr("Testing the engine."))
         python = str(environment.python_in(folder))
-        report = client.run("check", ["--device=cpu"], steps, python)
+        report = client.run("check", {"device": "cpu"}, steps, python)
         environment.switch_to(folder)
         if build != torch_builds.CPU or (gpu and sys.platform == "darwin"):
             # After the switch: a driver that needs fixing should not cost the download.
-            report = client.run("check", [f"--device={settings.device()}"], steps, python)
+            report = client.run("check", {"device": settings.device()}, steps, python)
         return python, report["device"]
     finally:
         client.shut_down(busy_too=False)

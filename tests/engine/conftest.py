@@ -5,6 +5,15 @@ import rasterio
 from scenes import run, save
 
 from engine.drawn_scene import draw_scene
+from engine.models import catalogue
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fast_by_default():
+    """The accurate models are much heavier, and need a download. A test that is about them names them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(catalogue, "DEFAULT_TIER", "fast")
+        yield
 
 
 @pytest.fixture(scope="session")

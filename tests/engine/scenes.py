@@ -1,6 +1,5 @@
 """Ways to make test files and to run commands on them."""
 
-import importlib
 import json
 
 import numpy as np
@@ -11,7 +10,9 @@ import shapely
 from rasterio.features import rasterize
 from rasterio.transform import from_origin
 
+from engine import cli
 from engine.errors import Cancelled
+from engine.models.catalogue import CATALOGUE
 from engine.progress import Progress
 
 CRS, WEST, NORTH = "EPSG:32631", 500_000, 5_000_000
@@ -44,8 +45,12 @@ class CancelAtHalf(Log):
 
 def run(command, *arguments, log=None):
     log = log or Log()
-    importlib.import_module(f"engine.{command}").job([str(each) for each in arguments], log)
+    log.result = cli.execute(command, [str(each) for each in arguments], log)
     return log
+
+
+def shipped(task):
+    return CATALOGUE[f"{task}:fast"].path
 
 
 def save(path, pixels, after=None, **profile):

@@ -17,7 +17,7 @@ from engine.networks.hns_gnn.network import ElementAttention
 from engine.networks.hns_gnn.structure_gnn import CoAttention, LatentGraph
 from engine.networks.layers import upsample
 from engine.networks.neighbourhoods import Neighbourhoods
-from engine.training import losses
+from engine.tasks import losses
 
 
 @pytest.fixture(autouse=True)

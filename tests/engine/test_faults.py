@@ -15,7 +15,7 @@ import pytest
 import rasterio.shutil
 import safetensors.numpy
 import torch
-from scenes import Log, read, run, save
+from scenes import Log, read, run, save, shipped
 
 from engine.errors import Cancelled, Refusal
 from engine.files import staged
@@ -41,7 +41,7 @@ def large(pixels, tmp_path_factory):
 
 
 def command(*arguments):
-    return [sys.executable, "-m", "engine.predict", *map(str, arguments)]
+    return [sys.executable, "-m", "engine.predict", *map(str, arguments), "--model=fast"]
 
 
 def test_a_refusal_is_one_line(out):
@@ -140,18 +140,18 @@ def test_stopped_by_a_signal_and_then_run_again(how, large, scene, out):
 
 
 def test_bad_model_files(scene, tmp_path, out):
-    shipped = model_file.shipped_path("roads")
-    (tmp_path / "cut").write_bytes(shipped.read_bytes()[:-1000])
+    good = shipped("roads")
+    (tmp_path / "cut").write_bytes(good.read_bytes()[:-1000])
     safetensors.numpy.save_file({"weight": np.zeros(3)}, tmp_path / "foreign")
     torch.save({}, tmp_path / "pickled")
-    model = model_file.load(shipped)
+    model = model_file.load(good)
     model_file.save(replace(model, card=replace(model.card, format_version=99)), tmp_path / "newer")
-    flipped = bytearray(shipped.read_bytes())
+    flipped = bytearray(good.read_bytes())
     flipped[-500_000:-400_000] = bytes(100_000)
     (tmp_path / "zeroed").write_bytes(flipped)
     for name, cause in {
         "cut": "damaged", "foreign": "not a LandGraph", "pickled": "not a LandGraph", "newer": "newer LandGraph",
-        "zeroed": "damaged", "missing": "no model file", model_file.shipped_path("landcover"): "for landcover",
+        "zeroed": "damaged", "missing": "no model file", shipped("landcover"): "for landcover",
     }.items():  # fmt: skip
         with pytest.raises(Refusal, match=cause):
             run("predict", "roads", scene, "--out", out, "--model", tmp_path / name)
@@ -233,17 +233,17 @@ def test_the_worker_outlives_a_refusal_and_ends_with_its_parent(scene, large, tm
     )
 
     def ask(image, target, until):
-        print(
-            json.dumps({"command": "predict", "arguments": ["roads", str(image), f"--out={target}"]}),
-            file=worker.stdin,
-            flush=True,
-        )
+        request = {"task": "roads", "images": str(image), "out": str(target), "model": "fast"}
+        print(json.dumps({"command": "predict", "request": request}), file=worker.stdin, flush=True)
         return next(
             reply for reply in map(json.loads, worker.stdout) if reply.keys() - {"note", "progress"} or until in reply
         )
 
-    assert "no file" in ask("nowhere.tif", out, "refusal")["refusal"]
-    assert ask(scene, tmp_path / "fine.tif", "result") == {"result": None}
+    assert ask("nowhere.tif", out, "refusal") == {
+        "refusal": "There is no file at nowhere.tif. Check the path.",
+        "error": "InputError",
+    }
+    assert ask(scene, tmp_path / "fine.tif", "result")["result"]["out"] == str(tmp_path / "fine.tif")
     assert ask(large, out, "progress")["progress"] < 0.5
     worker.stdin.close()
     assert worker.wait(30) in (0, 1)

@@ -2,17 +2,18 @@ from dataclasses import asdict
 
 import pytest
 import torch
+from scenes import shipped
 from torch.utils.flop_counter import FlopCounterMode
 
-from engine.inference.segmenter import Segmenter
 from engine.models import file as model_file
 from engine.networks.gib_rss.network import GibRss
 from engine.networks.gib_rss.settings import GibRssSettings
 from engine.networks.hns_gnn.network import HnsGnn
 from engine.networks.hns_gnn.settings import HnsGnnSettings
 from engine.runtimes.device import Device
-from engine.training.losses import landcover_terms, road_terms
-from engine.training.plan import LossWeights
+from engine.runtimes.torch_runtime import TorchRuntime
+from engine.tasks.loss_weights import LossWeights
+from engine.tasks.losses import landcover_terms, road_terms
 
 VARIANTS = [
     *(GibRssSettings(graph_layer=name) for name in ("gat", "edgeconv", "gin", "graphsage", "none")),
@@ -89,10 +90,10 @@ def test_hns_gnn_terms_reach_their_parameters():
 
 @pytest.mark.parametrize("task", ["landcover", "roads"])
 def test_shipped_models_are_within_budget_and_unchanged_by_folding(task):
-    path = model_file.shipped_path(task)
+    path = shipped(task)
     model, image = model_file.load(path), torch.randn(1, 3, 512, 512)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         logits = model.network(image).logits
     assert counter.get_total_flops() / 2 / 512**2 < 12_000
     assert path.stat().st_size < 10e6
-    torch.testing.assert_close(Segmenter(model, Device("cpu")).network(image).logits, logits, atol=1e-2, rtol=1e-3)
+    torch.testing.assert_close(TorchRuntime(model, Device("cpu")).network(image).logits, logits, atol=1e-2, rtol=1e-3)

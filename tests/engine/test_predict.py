@@ -5,7 +5,7 @@ import pytest
 import rasterio
 import shapely
 import torch
-from scenes import CRS, TRANSFORM, iou, read, run, save, save_features
+from scenes import CRS, TRANSFORM, iou, read, run, save, save_features, shipped
 
 from engine import __version__
 from engine.drawn_scene import draw_scene
@@ -17,10 +17,11 @@ from engine.models import file as model_file
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.runtimes.device import Device
+from engine.runtimes.torch_runtime import TorchRuntime
 
 
 def segmenter(task, device="cpu"):
-    return Segmenter(model_file.load(model_file.shipped_path(task)), Device(device))
+    return Segmenter(TorchRuntime(model_file.load(shipped(task)), Device(device)))
 
 
 def test_land_cover_is_a_finished_geotiff(scene, tmp_path):
@@ -109,7 +110,7 @@ def test_empty_tiles_never_reach_the_network(pixels, tmp_path):
     sparse = np.zeros((3, 64, 5000), np.uint8)
     sparse[:, :, :384] = pixels[:, :64]
     model, calls = segmenter("roads"), []
-    model.network.register_forward_hook(lambda *_: calls.append(1))
+    model.runtime.network.register_forward_hook(lambda *_: calls.append(1))
     with Imagery(str(save(tmp_path / "in.tif", sparse, nodata=0))) as imagery:
         roads = Stream(imagery, model).whole("classes")
     assert len(calls) == 1 and (roads[:, 384:] == 255).all() and (roads[:, :384] <= 1).all()
@@ -139,7 +140,7 @@ def test_the_batch_shrinks_when_memory_runs_out(scene, monkeypatch):
         images = [read_tile(imagery, tile, model.fill) for _ in range(3)]
     model.batch_size = 4
     expected = model.segment(images, ["classes"])
-    model.network.register_forward_pre_hook(small_device)
+    model.runtime.network.register_forward_pre_hook(small_device)
     blocks = model.segment(images, ["classes"])
     assert model.batch_size == 1 and len(blocks) == 3
     assert (blocks[2].layers["classes"] == expected[2].layers["classes"]).mean() > 0.999
@@ -152,9 +153,9 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
         pytest.skip(f"needs a {device} device")
     draw_scene(tmp_path / "scene.tif", 128 if device == "cpu" else 1024)
     exact, quick = segmenter(task), segmenter(task, device)
-    exact.device.precision = torch.float32
+    exact.runtime.device.precision = torch.float32
     if device == "cpu":
-        quick.device.precision = torch.bfloat16
+        quick.runtime.device.precision = torch.bfloat16
     with Imagery(str(tmp_path / "scene.tif")) as imagery:
         assert (Stream(imagery, exact).whole("classes") == Stream(imagery, quick).whole("classes")).mean() > 0.99
 
@@ -165,7 +166,7 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
 def test_shipped_weights_on_real_imagery(task, data, least, shared_data):
     scores = run("evaluate", "--model", task, "--data", shared_data / data, "--json").json
     found = scores["classes"]["road"]["iou"] if task == "roads" else scores["mean_iou"]
-    stored = model_file.load(model_file.shipped_path(task)).card.scores[data]
+    stored = model_file.load(shipped(task)).card.scores[data]
     assert found >= least
     assert scores["mean_iou"] == pytest.approx(stored["mean_iou"], abs=0.004)
     if task == "roads":

@@ -11,7 +11,7 @@ from scenes import QUICK, CancelAtHalf, make_dataset, run
 from engine.errors import Cancelled, Refusal
 from engine.training import run as run_module
 
-START = ("train", "--model", "gib-rss", "--from", "shipped", *QUICK)
+START = ("train", "--model", "gib-rss", "--from", "fast", *QUICK)
 
 
 def scored_steps(out):

@@ -45,7 +45,7 @@ def test_training_learns_and_keeps_the_best(architecture, data, tmp_path):
 
 
 def test_a_seed_repeats_and_a_cancelled_run_resumes(data, tmp_path):
-    arguments = ("train", "--model", "hns-gnn", "--data", data, "--from", "shipped", "--steps", 4, *QUICK)
+    arguments = ("train", "--model", "hns-gnn", "--data", data, "--from", "fast", "--steps", 4, *QUICK)
     for name in "ab":
         with pytest.raises(Cancelled):
             run(*arguments, "--out", tmp_path / name, log=CancelAtHalf())
@@ -66,7 +66,7 @@ def test_two_processes_under_torchrun(data, tmp_path):
         data,
         "--out",
         tmp_path / "run",
-        "--from=shipped",
+        "--from=fast",
         "--steps=4",
     )
     command = [sys.executable, *launch, *map(str, (*job, *QUICK, "--set=edge_view=false"))]
@@ -281,7 +281,7 @@ def test_training_in_mixed_precision(architecture, device, data, tmp_path, monke
         data,
         "--out",
         out,
-        "--from=shipped",
+        "--from=fast",
         "--steps=2",
         *QUICK,
         "--device",

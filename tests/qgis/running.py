@@ -31,7 +31,8 @@ def run(algorithm, feedback=None, load=False, **parameters):
 
     name = algorithm if ":" in algorithm else f"landgraph:{algorithm}"
     runner = processing.runAndLoadResults if load else processing.run
-    return runner(name, {"OUTPUT": "TEMPORARY_OUTPUT", **parameters}, feedback=feedback or Feedback())
+    quick = {"MODEL": "fast"} if algorithm in ("landcover", "roads") else {}
+    return runner(name, {"OUTPUT": "TEMPORARY_OUTPUT", **quick, **parameters}, feedback=feedback or Feedback())
 
 
 def read(path):

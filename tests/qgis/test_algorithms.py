@@ -67,7 +67,7 @@ def test_a_skipped_output_is_not_loaded_as_the_batch_dialog_asks(scene, tmp_path
         name: QgsProcessingOutputLayerDefinition(path, QgsProject.instance())
         for name, path in (("OUTPUT", out), ("BORDERS", ""))
     }
-    assert algorithm("roads").run({"INPUT": scene, **wanted}, context, Feedback())[1]
+    assert algorithm("roads").run({"INPUT": scene, "MODEL": "fast", **wanted}, context, Feedback())[1]
     assert list(context.layersToLoadOnCompletion()) == [out]
 
 
@@ -119,7 +119,7 @@ def test_qgis_process_in_a_clean_profile(scene, profile, tmp_path):
     shutil.copy(scene, tmp_path / "in.tif")
     # Debian's wrapper script passes an option that its own program rejects.
     program = shutil.which("qgis_process.bin", path=os.path.dirname(shutil.which("qgis_process"))) or "qgis_process"
-    command = [program, "--json", "run", "landgraph:roads", "--", "INPUT=in.tif", "OUTPUT=out.tif"]
+    command = [program, "--json", "run", "landgraph:roads", "--", "INPUT=in.tif", "MODEL=fast", "OUTPUT=out.tif"]
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["results"]["OUTPUT"] and read(tmp_path / "out.tif").mean() > 0.03
@@ -159,6 +159,7 @@ def test_two_algorithms_at_once_into_one_geopackage(scene, tmp_path):
     jobs = []
     for name in ("landcover", "roads"):
         parameters = {"INPUT": scene, "OUTPUT": str(tmp_path / f"{name}.tif"), "VECTORS": str(tmp_path / "both.gpkg")}
+        parameters["MODEL"] = "fast"
         context, feedback = QgsProcessingContext(), Feedback()
         jobs.append((QgsProcessingAlgRunnerTask(algorithm(name), parameters, context, feedback), context, feedback))
     threads = [threading.Thread(target=task.run) for task, _, _ in jobs]
@@ -203,7 +204,7 @@ def test_a_cancelled_training_keeps_its_model_and_lists_it(scene):
     )
     assert results["MODEL"] == "my_lake" and Path(results["REPORT"]).exists(), feedback.lines
     listed = QgsApplication.processingRegistry().algorithmById("landgraph:landcover").parameterDefinition("MODEL")
-    assert listed.options()[0] == "shipped" and "my_lake" in listed.options()
+    assert listed.options()[:3] == ["shipped", "accurate", "fast"] and "my_lake" in listed.options()
     with pytest.raises(QgsProcessingException, match=r"renamed|MODEL"):
         run("landcover", INPUT=scene, MODEL="renamed")
     for choice in ({"MODEL": "my_lake"}, {"MODEL_FILE": results["OUTPUT"]}):

@@ -16,3 +16,7 @@ class HnsGnnSettings(NetworkSettings):
         super().__post_init__()
         require(0 <= self.levels <= 3, "levels must be from 0 to 3")
         require(self.latent_nodes > 0, "latent_nodes must be above 0")
+
+    @property
+    def has_borders(self) -> bool:
+        return self.levels > 0

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from engine.networks.layers import OUTPUT_STRIDE
 from engine.networks.output import Output
-from engine.training.plan import LossWeights
+from engine.tasks.loss_weights import LossWeights
 
 
 def landcover_terms(output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:

@@ -1,0 +1,29 @@
+"""Land cover and roads from aerial imagery. There is a function for each command.
+
+import landgraph
+
+landgraph.predict("roads", "photo.tif", out="roads.tif", model="fast").out
+"""
+
+from engine import __version__ as __version__
+from engine.api import function as _function
+from engine.errors import *  # noqa: F403
+from engine.jobs import assess as _assess
+from engine.jobs import check as _check
+from engine.jobs import demo as _demo
+from engine.jobs import evaluate as _evaluate
+from engine.jobs import export as _export
+from engine.jobs import network as _network
+from engine.jobs import relabel as _relabel
+from engine.jobs import train as _train
+from engine.progress import Progress as Progress
+from landgraph._predict import predict as predict
+
+network = _function(_network.JOB)
+assess = _function(_assess.JOB)
+train = _function(_train.JOB)
+evaluate = _function(_evaluate.JOB)
+relabel = _function(_relabel.JOB)
+export = _function(_export.JOB)
+check = _function(_check.JOB)
+demo = _function(_demo.JOB)

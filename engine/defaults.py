@@ -1,0 +1,12 @@
+"""Defaults that the plugin's dialogs show too. QGIS's Python runs this file alone, so it imports nothing."""
+
+SHIPPED = "shipped"
+"""The name of a task's default model: the first of `TIERS` that can be had."""
+TIERS = ("accurate", "fast")
+
+MIN_AREA = 20.0
+MIN_SPUR = 10.0
+MIN_LENGTH = 30.0
+MAX_GAP = 60.0
+ROAD_WIDTH = 7.0
+FINE_TUNING_MINUTES = 5.0

@@ -1,0 +1,26 @@
+"""What inference may ask of whatever runs a network."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from engine.models.card import ModelCard
+
+
+class Runtime(Protocol):
+    card: ModelCard
+    place: torch.device
+    """Where its logits are."""
+
+    def logits(self, pixels: Tensor, *, borders: bool = False) -> Tensor:
+        """From uint8 [batch, bands, height, width] to float32 [batch, channels, height / 2, width / 2].
+
+        The sides are multiples of 32. With `borders`, the last channel is the road borders'. It may be called from
+        several threads on a CPU.
+        """
+        ...
+
+    def __str__(self) -> str:
+        """The device and the precision, for a log."""
+        ...

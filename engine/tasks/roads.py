@@ -1,0 +1,77 @@
+"""Roads: a mask, its probability and its borders, and a routable network."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from engine.metrics.counts import Scores
+from engine.models.card import ROAD_CLASSES, MapClass, ModelCard
+from engine.networks.output import Output
+from engine.progress import Progress
+from engine.rasters.result import Legend
+from engine.tasks.loss_weights import LossWeights
+from engine.tasks.losses import road_terms
+from engine.tasks.task import Layer, Task
+from engine.vectors.settings import VectorSettings
+
+BORDER_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road border", "#00e5ff"))
+
+
+class Roads(Task):
+    """Its logits are a channel that is positive on roads, and then perhaps one that is on borders."""
+
+    name = "roads"
+    fixed_classes = ROAD_CLASSES
+    scored_layer = "confidence"
+    thresholds = sorted(range(5, 96), key=lambda each: abs(each - 50))
+    has_network = True
+
+    def legends(self, card: ModelCard) -> dict[Layer, Legend]:
+        legends: dict[Layer, Legend] = {
+            "classes": Legend("roads", card.classes, clear_zero=True),
+            "confidence": Legend("road probability"),
+        }
+        if card.network_settings.has_borders:
+            legends["borders"] = Legend("road borders", BORDER_CLASSES, clear_zero=True)
+        return legends
+
+    def calibrated(self, logits: Tensor, card: ModelCard) -> Tensor:
+        return torch.cat([logits[:, :1] - math.log(card.threshold / (1 - card.threshold)), logits[:, 1:]], 1)
+
+    def decode(self, logits: Tensor, layer: Layer, card: ModelCard) -> Tensor:
+        if layer == "confidence":
+            # Rounding must not lift a pixel to 50: that and above is exactly the road mask.
+            return torch.minimum((logits[0].sigmoid() * 100).floor_(), logits[0].sign().clamp_min_(0) * 51 + 49)
+        return logits[1 if layer == "borders" else 0].sign().clamp_min_(0)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return torch.cat([torch.zeros_like(logits[:, :1]), logits[:, :1]], 1).softmax(1)
+
+    def loss(self, output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
+        return road_terms(output, allowed, weights)
+
+    @property
+    def vector_layers(self) -> Sequence[str]:
+        from engine.vectors.roads.layers import LAYERS  # slow to import, and often not wanted
+
+        return LAYERS
+
+    def vector_inputs(self, card: ModelCard) -> list[Layer]:
+        return [layer for layer in self.legends(card) if layer != "classes"]
+
+    def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
+        from engine.vectors.roads.layers import write_roads
+
+        write_roads(rasters["confidence"], rasters.get("borders"), out, settings, progress)
+
+    def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:
+        values = np.arange(256)
+        return np.column_stack([values < percent, (values >= percent) & (values <= 100)])
+
+    def headline(self, scores: Scores) -> float | None:
+        return scores.classes["road"].iou if "road" in scores.classes else None

@@ -1,0 +1,73 @@
+"""What the rest of the engine may ask of a task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from engine.metrics.counts import Scores
+from engine.models.card import MapClass, ModelCard
+from engine.networks.output import Output
+from engine.progress import Progress
+from engine.rasters.result import Legend
+from engine.tasks.loss_weights import LossWeights
+from engine.vectors.settings import VectorSettings
+
+Layer = Literal["classes", "confidence", "borders"]
+
+
+class Task(ABC):
+    name: str
+    fixed_classes: tuple[MapClass, ...] = ()
+    """Background and the thing that it looks for. Empty if the classes are whatever the labels have."""
+    scored_layer: Layer
+    """What a model's scores are counted from."""
+    thresholds: Sequence[int] = (50,)
+    """The percentages that validation chooses a model's threshold from. The first wins a tie."""
+    has_network: bool = False
+    """Whether its maps are also scored as networks of lines."""
+
+    @abstractmethod
+    def legends(self, card: ModelCard) -> dict[Layer, Legend]:
+        """The raster layers that this model gives."""
+
+    def calibrated(self, logits: Tensor, card: ModelCard) -> Tensor:
+        """[batch, channels, height, width] from a runtime, made ready for `decode`. It may change them."""
+        return logits
+
+    @abstractmethod
+    def decode(self, logits: Tensor, layer: Layer, card: ModelCard) -> Tensor:
+        """One layer's values, from calibrated logits of [channels, height, width]."""
+
+    @abstractmethod
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """[batch, classes, height, width], from calibrated logits."""
+
+    @abstractmethod
+    def loss(self, output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
+        """By term. `allowed` is [crops, height, width, classes]."""
+
+    @property
+    @abstractmethod
+    def vector_layers(self) -> Sequence[str]:
+        """Their names in the GeoPackage, the main one first."""
+
+    @abstractmethod
+    def vector_inputs(self, card: ModelCard) -> list[Layer]:
+        """The raster layers that `vectorise` reads."""
+
+    @abstractmethod
+    def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
+        """Write the vector layers."""
+
+    @abstractmethod
+    def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:
+        """[256, classes]: which class each value of `scored_layer` is, at that threshold. No-data is none."""
+
+    @abstractmethod
+    def headline(self, scores: Scores) -> float | None:
+        """The one figure that models are compared by, if the labels allow it."""
