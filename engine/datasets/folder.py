@@ -17,7 +17,8 @@ from engine.datasets.scheme import LabelScheme
 from engine.errors import DatasetError
 from engine.rasters.bands import COLOURS
 from engine.rasters.grid import Grid
-from engine.rasters.imagery import Imagery, Levels, Patch
+from engine.rasters.imagery import Imagery, Patch
+from engine.rasters.levels import Levels
 from engine.rasters.options import ReadOptions
 
 CENSUS_CELL = 128

@@ -26,6 +26,7 @@ from engine.progress import Progress
 from engine.rasters.area import read_area
 from engine.rasters.features import Burner, Features, as_surfaces, buffered, frame_of, read_features
 from engine.rasters.imagery import Imagery
+from engine.rasters.levels import CHIP_TAG
 from engine.rasters.options import ReadOptions
 from engine.rasters.placing import Geometries, clipped
 from engine.rasters.result import NODATA
@@ -208,4 +209,5 @@ def _write_chip(card: ModelCard, dataset: Path, split: str, chip: tuple[int, tup
     ) as file:  # fmt: skip
         file.write(image.pixels)
         file.descriptions = card.bands
+        file.update_tags(**{CHIP_TAG: "YES"})
     return True

@@ -42,7 +42,7 @@ def decide_scaling(sample: NDArray, gains: tuple[float, ...], offsets: tuple[flo
         gains, offsets = (1.0,) * len(gains), (0.0,) * len(gains)  # a stretch undoes these anyway
     if sample.dtype.kind != "f" and (below := (sample < np.iinfo(sample.dtype).max).all(0)).any():
         sample = sample[:, below]  # clouds and fill, of which there may be a great deal
-    values = (sample * np.array(gains)[:, None] + np.array(offsets)[:, None])[:3].ravel()
+    values = (sample * np.array(gains)[:, None] + np.array(offsets)[:, None]).ravel()
     if not values.size:
         return Scaling(gains, offsets, 0, 255)
 

@@ -18,6 +18,8 @@ GDAL_OPTIONS = {
     # By default GDAL shows the lost part of a cut-off JPEG as grey, and of a PNG as black.
     "GDAL_ERROR_ON_LIBJPEG_WARNING": "TRUE",
     "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO",
+    # A worker outlives a job, and must not keep the parts of a remote file that may change before the next.
+    "CPL_VSIL_CURL_NON_CACHED": ":".join(f"/vsi{kind}/" for kind in ("curl", "s3", "gs", "az", "adls", "oss", "swift")),
     "GDAL_HTTP_MAX_RETRY": "3",
     "GDAL_HTTP_RETRY_DELAY": "1",
     "GDAL_HTTP_CONNECTTIMEOUT": "20",

@@ -109,8 +109,8 @@ def test_palette_and_grey(pixels, tmp_path):
     path = save(tmp_path / "in.tif", pixels[0])
     assert (seen(path).pixels == pixels[0]).all()
     with rasterio.open(path, "r+") as file:
-        file.write_colormap(1, {value: (255 - value, 7, value) for value in range(256)})
-    assert (seen(path).pixels == np.stack([255 - pixels[0], 0 * pixels[0] + 7, pixels[0]])).all()
+        file.write_colormap(1, {value: (value ^ 7, value ^ 1, value) for value in range(256)})
+    assert (seen(path).pixels == np.stack([pixels[0] ^ 7, pixels[0] ^ 1, pixels[0]])).all()
 
 
 @pytest.mark.parametrize("kind", ["value", "white", "nan", "undeclared", "black", "alpha", "mask", "user"])

@@ -1,0 +1,39 @@
+"""Telling an elevation model, or another measurement, from a panchromatic photo."""
+
+import re
+
+import numpy as np
+from numpy.typing import NDArray
+from rasterio.io import DatasetReader
+
+ELEVATION_DRIVERS = {"SRTMHGT", "USGSDEM", "DTED", "BT", "Terragen", "HF2", "BAG"}
+LAG = 4
+"""Pixels. Texture is measured this far apart, so that an enlarged photo still has some."""
+MIN_TEXTURE = 0.01
+"""A share of the range. The smoothest of 177 aerial photos has 0.019."""
+
+
+def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
+    """`sample` has the first band's valid values, in the order of their rows."""
+    words = set(re.findall("[a-z]+", (dataset.descriptions[0] or "").lower()))
+    if (
+        dataset.driver in ELEVATION_DRIVERS
+        or words & {"elevation", "height", "altitude", "dem", "dsm", "dtm", "ndsm", "chm"}
+        or re.fullmatch(r"(?i)[cd]?m|met(re|er)s?|ft|(us survey )?f(oo|ee)t", dataset.units[0] or "")
+    ):
+        return True
+    if sample.size < 32 * 32:
+        return False
+    values = sample.astype(np.float64)
+    low, quartile, high = np.percentile(values, (1, 25, 99))
+    bends = np.abs(values[: -2 * LAG] - 2 * values[LAG:-LAG] + values[2 * LAG :])
+    if sample.dtype == np.uint8:
+        # A photo that fills 8 bits has edges, even if most of it is calm water.
+        return bool(
+            high - low > 100 and np.percentile(bends, 90) <= 2 and np.median(np.abs(np.diff(values[::LAG]))) > 0
+        )
+    if sample.dtype.kind != "f":
+        return bool(high > low and (low > 0.85 * high or np.median(bends) - 1 < MIN_TEXTURE * (high - low)))
+    # Brightness runs from near zero to 1, or to a sensor's counts. Heights above ground are mostly zero.
+    like_brightness = -0.05 * high <= low <= 0.7 * high and quartile > 0.02 * high and not 1.5 < high < 100
+    return bool(high > low and (not like_brightness or np.median(bends) < 1.5 * MIN_TEXTURE * (high - low)))
