@@ -6,11 +6,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.accuracy import ablations, precision
+from benchmarks.footprints import footprints
 from benchmarks.interfaces import qgis, tools, web
 from benchmarks.prediction import gpu, scale, speed, stages
 from benchmarks.training import teaching, training
 
-USUAL = (speed, stages, qgis, tools, web, training, teaching, scale, precision, gpu)
+USUAL = (speed, stages, qgis, tools, web, training, teaching, scale, footprints, precision, gpu)
 BENCHMARKS = {each.__name__: each for each in (*USUAL, ablations)}
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from engine.errors import InputError, RasterOpenError, without_secrets
+from engine.evaluation.areas import estimate_from_points
+from engine.evaluation.buildings import among, count_buildings, patches_of, where_labelled
 from engine.evaluation.matching import HIGHWAYS, Matcher
 from engine.evaluation.references import RasterReference
 from engine.files import check_outputs, check_suffix, staged
+from engine.metrics.area_estimates import AreaEstimates
+from engine.metrics.buildings import BuildingCount
 from engine.metrics.counts import Scores, confusion_matrix
 from engine.metrics.networks import NetworkScores, score_network, segments
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
@@ -27,6 +31,8 @@ from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import files_of
 from engine.rasters.vector_layer import is_vector
 from engine.reports.pages import write_page
+from engine.vectors import sampling
+from engine.vectors.footprints.roof_map import ROOF_CLASSES, RoofMap, building_class, opened_confidence
 from engine.vectors.settings import VectorSettings
 
 AGREES = MapClass(0, "agrees", "#000000")
@@ -53,6 +59,9 @@ class Comparison:
     disagreement: Path | None = None
     reading: ReadOptions | None = None
     reference_reading: ReadOptions | None = None
+    buildings: bool = False
+    """The reference has no classes, and shows every building."""
+    confidence: str | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,11 @@ class Assessment:
     left_out: list[str]
     matched_by_value: list[str]
     network: NetworkScores | None
+    buildings: BuildingCount | None
+    """If the reference has buildings, as polygons or pixels."""
+    area_weighted: AreaEstimates | None
+    """If the reference is points."""
+    unlabelled_points: int
 
 
 @dataclass(frozen=True)
@@ -74,6 +88,8 @@ class _Truth:
     counts: NDArray[np.int64] | int = 0
     """Of points, which are counted all at once."""
     unit: str = "pixels"
+    read: Callable[[Window], NDArray[np.uint8]] | None = None
+    """The reference's classes, unless it is points."""
 
 
 def assess(job: Comparison, progress: Progress) -> Assessment:
@@ -81,17 +97,23 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
         result = stack.enter_context(closing(SavedMap(job.result, job.reading)))
         stack.enter_context(block_cache(result.dataset, 2048))
         features = _read_reference(job, result) if is_vector(job.reference) else None
-        matcher = Matcher(ROAD_CLASSES if features and _is_of_roads(features, result) else _classes_of(result))
+        if job.buildings:
+            matcher = Matcher(ROOF_CLASSES, used={each.value: each.name for each in ROOF_CLASSES})
+            result = stack.enter_context(closing(RoofMap(job.result, options=job.reading)))
+        else:
+            matcher = Matcher(ROAD_CLASSES if features and _is_of_roads(features, result) else _classes_of(result))
         if roads := matcher.classes == ROAD_CLASSES:
             result = stack.enter_context(closing(RoadMap(job.result, job.reading)))
         lines = _road_lines(features, matcher) if features and roads else None
         if features:
             _check_outputs(job, result, None)
             truth = _from_features(features, job, matcher, result)
+            reference: Features | RasterReference = features
         else:
-            raster = stack.enter_context(closing(_open_reference(job, RoadMap if roads else SavedMap)))
+            raster = stack.enter_context(closing(_open_reference(job, type(result))))
             _check_outputs(job, result, raster)
-            truth = _by_pixel(RasterReference(raster, result.grid, matcher).read, result, matcher)
+            reference = RasterReference(raster, result.grid, matcher)
+            truth = _by_pixel(reference.read, result, matcher)
 
         writer = None
         if job.disagreement:
@@ -103,19 +125,22 @@ def assess(job: Comparison, progress: Progress) -> Assessment:
             counts += more
             if writer:
                 writer.write(window, marks)
-            progress.advance(number / len(windows) / (2 if lines else 1))
+            progress.advance(number / len(windows) / 2)
 
-        scores = _score(counts, matcher, job)
+        scores, rest = _score(counts, matcher, job), Stage(progress, 0.5, 1)
+        points = features if features and truth.unit == "points" else None
         outcome = Assessment(
             scores=scores,
             names=scores.names,
             unit=truth.unit,
             left_out=sorted(matcher.unmatched),
             matched_by_value=sorted(matcher.by_value),
-            network=_score_lines(lines, result, Stage(progress, 0.5, 1))
-            if lines and isinstance(result, RoadMap)
-            else None,
+            network=_score_lines(lines, result, rest) if lines and isinstance(result, RoadMap) else None,
+            buildings=_count_buildings(reference, truth, matcher, job, rest),
+            area_weighted=estimate_from_points(counts, matcher, result, rest) if points else None,
+            unlabelled_points=int((points.labels == "").sum()) if points and points.labels is not None else 0,
         )
+        progress.advance(1)
         if writer:
             writer.finish()
         if job.report:
@@ -129,8 +154,16 @@ def _read_reference(job: Comparison, result: SavedMap) -> Features:
     if not shapely.intersects(features.geometries, frame_of(result.grid)).any():
         unplaced = f"{job.result} has no georeference, so {job.reference} cannot be placed on it. Georeference it."
         raise InputError(NO_OVERLAP if result.grid.is_placed else unplaced)
+    if job.buildings:
+        if features.dimension != 2:
+            raise InputError(f"{job.reference} has no polygons. Choose the outlines of buildings, or a mask of them.")
+        return replace(features.of_dimension(2), labels=None)
     if features.labels is None:
-        return features
+        # The points that `sample` draws have their classes here.
+        is_sample = features.dimension == 0 and sampling.FIELD in features.field_names.split(", ")
+        return _read_reference(replace(job, field=sampling.FIELD), result) if is_sample else features
+    if not np.char.str_len(features.labels).any():
+        raise InputError(f"Nothing in {job.reference} has a class yet. Fill in its field '{job.field}' first.")
     own = {name_key(each.name) for each in result.classes}
     highways = [
         key for key in set(features.labels.tolist()) if HIGHWAYS.fullmatch(name_key(key)) and name_key(key) not in own
@@ -158,7 +191,7 @@ def _road_lines(features: Features, matcher: Matcher) -> Features | None:
 
 def _open_reference(job: Comparison, kind: type[SavedMap]) -> SavedMap:
     try:
-        return kind(job.reference, job.reference_reading)
+        return kind(job.reference, options=job.reference_reading)
     except RasterOpenError as error:
         raise InputError(
             f"{job.reference} is neither a raster nor a vector layer that can be read. Check it."
@@ -194,8 +227,11 @@ def _classes_of(result: SavedMap) -> tuple[MapClass, ...]:
 def _truth_of(features: Features, matcher: Matcher) -> NDArray[np.uint8]:
     if features.labels is not None:
         return matcher.values_of(features.labels)
-    if matcher.classes != ROAD_CLASSES:
-        raise InputError(f"Name the field of the reference that holds its classes: one of {features.field_names}.")
+    if matcher.classes not in (ROAD_CLASSES, ROOF_CLASSES):
+        raise InputError(
+            f"Name the field of the reference that holds its classes: one of {features.field_names}. "
+            "If it is of buildings alone, choose the buildings option instead."
+        )
     return np.ones(len(features.geometries), np.uint8)
 
 
@@ -210,7 +246,9 @@ def _from_features(features: Features, job: Comparison, matcher: Matcher, result
     is_road = np.isin(truth, [each.value for each in matcher.classes if name_key(each.name) in ROAD_NAMES])
     dimensions = shapely.get_dimensions(features.geometries)
     order = np.lexsort((-shapely.area(surfaces), is_road & (dimensions == 1), -dimensions))
-    return _by_pixel(Burner(surfaces[order], truth[order], 0 if shows_all else NODATA).read, result, matcher)
+    return _by_pixel(
+        Burner(surfaces[order], truth[order], 0 if shows_all or job.buildings else NODATA).read, result, matcher
+    )
 
 
 def _from_points(features: Features, truth: NDArray[np.uint8], matcher: Matcher, result: SavedMap) -> _Truth:
@@ -227,7 +265,7 @@ def _by_pixel(read_truth: Callable[[Window], NDArray[np.uint8]], result: SavedMa
         truth, found = read_truth(window), result.read_classes(window)
         return confusion_matrix(truth, found), _disagreement(truth, found, matcher)
 
-    return _Truth(compare)
+    return _Truth(compare, read=read_truth)
 
 
 def _disagreement(truth: NDArray[np.uint8], found: NDArray[np.uint8], matcher: Matcher) -> NDArray[np.uint8]:
@@ -249,6 +287,23 @@ def _score(counts: NDArray[np.int64], matcher: Matcher, job: Comparison) -> Scor
     if not scores.classes:
         raise InputError(NO_OVERLAP)
     return scores
+
+
+def _count_buildings(
+    reference: Features | RasterReference, truth: _Truth, matcher: Matcher, job: Comparison, progress: Progress
+) -> BuildingCount | None:
+    building, read = building_class(matcher.classes), truth.read
+    if not (building and read and building.value in matcher.used):
+        return None
+    with closing(RoofMap(job.result, options=job.reading)) as roofs, opened_confidence(job.confidence, roofs) as sure:
+        if isinstance(reference, RasterReference):
+            true = patches_of(lambda window: read(window) == building.value, roofs, Stage(progress, 0, 0.4))
+            covers = where_labelled(reference.read_labelled, roofs)
+        else:
+            polygons = reference.of_dimension(2)
+            true = polygons.geometries[_truth_of(polygons, matcher) == building.value]
+            covers = among(true, roofs) if len(matcher.used) == 1 else where_labelled(read, roofs)
+        return count_buildings(roofs, sure, true, covers, Stage(progress, 0.4, 1)) if len(true) else None
 
 
 def _score_lines(features: Features, result: RoadMap, progress: Progress) -> NetworkScores:

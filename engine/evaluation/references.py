@@ -15,6 +15,7 @@ from engine.rasters.result import NODATA
 from engine.rasters.road_map import RoadMap, to_mask
 from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import reading
+from engine.vectors.footprints.roof_map import RoofMap
 
 
 class RasterReference:
@@ -28,13 +29,9 @@ class RasterReference:
         self.warped = warped_onto(reference.dataset, reference.grid, grid)
 
     def read(self, window: Window) -> NDArray[np.uint8]:
-        reference = self.reference
-        if self.warped:
-            with reading(reference.dataset):
-                values = self.warped.read(1, window=window)
-            valid = reference.is_data(values)
-        else:
-            values, valid = reference.read_values(window)
+        reference, (values, valid) = self.reference, self._read_values(window)
+        if isinstance(reference, RoofMap):
+            return reference.decode(values, valid)
         if isinstance(reference, RoadMap):
             return np.where(self._footprint(window), to_mask(reference.decode(values, valid)), np.uint8(NODATA))
         truth = np.full(values.shape, NODATA, np.uint8)
@@ -45,6 +42,20 @@ class RasterReference:
         for value in distinct[distinct != NODATA].tolist():
             truth[valid & (values == value)] = self.matcher.value_of(self.names.get(value, f"{value:g}"))
         return truth
+
+    def read_labelled(self, window: Window) -> NDArray[np.uint8]:
+        """No-data where it says nothing. A class that the map lacks still says that there is no building."""
+        if isinstance(self.reference, RoofMap):
+            return self.read(window)
+        values, valid = self._read_values(window)
+        return np.where(valid & (values != NODATA), np.uint8(0), np.uint8(NODATA))
+
+    def _read_values(self, window: Window) -> tuple[NDArray, NDArray[np.bool_]]:
+        if not self.warped:
+            return self.reference.read_values(window)
+        with reading(self.reference.dataset):
+            values = self.warped.read(1, window=window)
+        return values, self.reference.is_data(values)
 
     def _footprint(self, window: Window) -> NDArray[np.bool_]:
         if not self.warped:

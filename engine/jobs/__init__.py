@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 COMMANDS = (
     "predict",
     "network",
+    "footprints",
+    "zones",
+    "sample",
     "assess",
     "train",
     "evaluate",

@@ -25,6 +25,10 @@ class AssessRequest(ReadsMap):
     _: KW_ONLY
     field: Annotated[str, Flag("NAME")] | None = None
     """The field with each feature's class, as a name or a value."""
+    buildings: bool = False
+    """The reference has no classes: it is polygons or a mask of every building on the map."""
+    confidence: Source | None = None
+    """The map's confidence raster, so that buildings are counted as they were outlined with its help."""
     width: Metres = defaults.ROAD_WIDTH
     """The width of road lines."""
     skip_unmatched: bool = False
@@ -41,7 +45,7 @@ class AssessRequest(ReadsMap):
 
 def run(request: AssessRequest, progress: Progress) -> "Assessment":
     from engine.evaluation.comparison import Comparison, assess
-    from engine.reports.text import score_lines
+    from engine.reports.text import building_line, estimate_lines, score_lines
 
     found = assess(
         Comparison(
@@ -54,6 +58,8 @@ def run(request: AssessRequest, progress: Progress) -> "Assessment":
             request.disagreement,
             request.reading,
             ReadOptions(crs=request.reference_crs, nodata=request.reference_nodata),
+            request.buildings,
+            request.confidence,
         ),
         progress,
     )
@@ -62,6 +68,12 @@ def run(request: AssessRequest, progress: Progress) -> "Assessment":
         lines.append(
             f"Completeness {network.completeness:.3f}, correctness {network.correctness:.3f}, APLS {network.apls:.3f}."
         )
+    if found.buildings:
+        lines.append(building_line(found.buildings))
+    if found.area_weighted:
+        lines += estimate_lines(found.area_weighted)
+    if found.unlabelled_points:
+        lines.append(f"Points with no class yet were left out: {found.unlabelled_points:,}.")
     if found.matched_by_value:
         lines.append(f"The reference's numbers were read as: {', '.join(found.matched_by_value)}.")
     if found.left_out:

@@ -33,7 +33,7 @@ class PredictRequest(ChoosesTier, ReadsImagery, VectorSettings):
     out: GeoTiff
     """The map. In a folder, it is STEM_TASK.tif."""
     vectors: GeoPackage | None = None
-    """Also polygons, or the road network."""
+    """Also polygons and buildings, or the road network."""
     confidence: GeoTiff | None = None
     """Also the confidence, in percent."""
     borders: GeoTiff | None = None

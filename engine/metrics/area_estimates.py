@@ -41,44 +41,51 @@ class AreaEstimates:
 
 
 def estimate_areas(
-    counts: NDArray[np.int64], mapped: NDArray[np.float64], names: Sequence[str], in_hectares: bool = True
+    counts: NDArray[np.int64],
+    mapped: NDArray[np.float64],
+    strata: Sequence[str],
+    estimated_as: Sequence[str] | None = None,
+    in_hectares: bool = True,
 ) -> AreaEstimates:
-    """`counts` has a row for each mapped class and a column for each true one. `mapped` is each class's area.
+    """`counts` has a row for each stratum, and a column for each true class. `mapped` is each stratum's area.
 
-    Of a mapped class with no points nothing is known: it is taken as mapped, and all of its area goes into each margin.
+    Each stratum is its own class, unless `estimated_as` joins several. Of a stratum with no points nothing is known:
+    it is taken as mapped, and all of its area goes into each margin.
     """
-    weights, points = mapped / mapped.sum(), counts.sum(1)
-    sampled = points > 0
-    shares = np.where(sampled[:, None], counts / points.clip(1)[:, None], np.eye(len(names)))
+    names = list(dict.fromkeys(estimated_as or strata))
+    agrees = np.array(list(estimated_as or strata))[:, None] == np.array(names)
+    weights, points = mapped / mapped.sum(), counts.sum(1, keepdims=True)
+    shares = np.where(points > 0, counts / points.clip(1), agrees)
     # One point shows no spread, so it gets the largest that there can be.
-    spread = np.where((points > 1)[:, None], shares * (1 - shares) / (points - 1).clip(1)[:, None], 0.25)
-    variances, unknown = weights[:, None] ** 2 * spread * sampled[:, None], weights[~sampled].sum()
+    spread = np.where(points > 1, shares * (1 - shares) / (points - 1).clip(1), 0.25 * points)
+    variances, unknown = weights[:, None] ** 2 * spread, weights * (points[:, 0] == 0)
+    own, others = (variances * agrees).sum(0), (variances * ~agrees).sum(0)
 
-    area, right = weights @ shares, weights * shares.diagonal()
-    area_margin = Z_95 * np.sqrt(variances.sum(0)) + unknown
+    area, right, on_map = weights @ shares, weights @ (shares * agrees), weights @ agrees
+    area_margin, sampled = Z_95 * np.sqrt(own + others) + unknown.sum(), points[:, 0] @ agrees
     with np.errstate(invalid="ignore", divide="ignore"):
-        users = np.where(sampled, shares.diagonal(), np.nan)
+        users = np.where(sampled, right / on_map, np.nan)
+        users_margin = np.where(sampled, (Z_95 * np.sqrt(own) + unknown @ agrees) / on_map, np.nan)
         producers = np.where(counts.any(0), right / area, np.nan)
-        own, others = variances.diagonal(), (variances * ~np.eye(len(names), dtype=bool)).sum(0)
-        producers_margin = (Z_95 * np.sqrt((1 - producers) ** 2 * own + producers**2 * others) + unknown) / area
+        producers_margin = (Z_95 * np.sqrt((1 - producers) ** 2 * own + producers**2 * others) + unknown.sum()) / area
     total = mapped.sum() if in_hectares else np.nan
     classes = {
         name: ClassEstimate(
             hectares=_known(area[n] * total),
             hectares_margin=_known(area_margin[n] * total),
-            mapped_hectares=_known(weights[n] * total),
+            mapped_hectares=_known(on_map[n] * total),
             percent=float(100 * area[n]),
             percent_margin=float(100 * area_margin[n]),
             users_accuracy=_known(users[n]),
-            users_accuracy_margin=_known(Z_95 * np.sqrt(spread[n, n]) if sampled[n] else np.nan),
+            users_accuracy_margin=_known(users_margin[n]),
             producers_accuracy=_known(producers[n]),
             producers_accuracy_margin=_known(producers_margin[n]),
-            points=int(points[n]),
+            points=int(sampled[n]),
         )
         for n, name in enumerate(names)
     }
-    too_few = [name for n, name in enumerate(names) if mapped[n] and points[n] < MIN_POINTS]
-    return AreaEstimates(float(right.sum()), float(Z_95 * np.sqrt(own.sum()) + unknown), classes, too_few)
+    too_few = [name for n, name in enumerate(strata) if mapped[n] and points[n, 0] < MIN_POINTS]
+    return AreaEstimates(float(right.sum()), float(Z_95 * np.sqrt(own.sum()) + unknown.sum()), classes, too_few)
 
 
 def _known(value: float) -> float | None:

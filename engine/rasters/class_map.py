@@ -36,15 +36,17 @@ class ClassMap(SavedMap):
     def class_list(self) -> str:
         return ", ".join(each.name for each in self.classes) or "it has none"
 
-    def class_named(self, label: str) -> MapClass:
+    def class_named(self, label: str | int) -> MapClass:
         """By its name, or else its value."""
         known = {str(each.value): each for each in self.classes} | {name_key(each.name): each for each in self.classes}
-        if name_key(label) not in known:
+        if name_key(str(label)) not in known:
             raise OptionError(f"{self.dataset.name} has no class '{label}'. Choose from: {self.class_list}.")
-        return known[name_key(label)]
+        return known[name_key(str(label))]
 
     def read(self, window: Window, shape: tuple[int, int] | None = None) -> NDArray[np.uint8]:
-        values, valid = self.read_values(window, shape)
+        return self.as_classes(*self.read_values(window, shape))
+
+    def as_classes(self, values: NDArray, valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
         return np.where(valid, values > 0 if self._is_white_mask else values, np.uint8(NODATA)).astype(np.uint8)
 
     def _found_classes(self) -> list[MapClass]:

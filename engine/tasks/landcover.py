@@ -47,12 +47,12 @@ class LandCover(Task):
         return LAYERS
 
     def vector_inputs(self, card: ModelCard) -> list[Layer]:
-        return ["classes"]
+        return ["classes", "confidence"]
 
     def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
         from engine.vectors.polygons.layers import write_landcover
 
-        write_landcover(rasters["classes"], out, settings, progress)
+        write_landcover(rasters["classes"], out, settings, progress, rasters["confidence"])
 
     def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:
         return np.arange(256)[:, None] == [each.value for each in card.classes]

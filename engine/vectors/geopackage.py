@@ -46,8 +46,9 @@ class GeoPackage:
             pyogrio.raw.write(
                 self.path, shapes, list(map(np.ma.getdata, columns.values())), list(columns), masks, layer, "GPKG",
                 geometry_type=kind, crs=self.grid.crs.to_wkt() if self.grid.crs and kind else None,
-                append=layer in self.written, promote_to_multi=False, dataset_options={"VERSION": "1.2"},
-                layer_options={"FID": unused_name("fid", columns), "GEOMETRY_NAME": unused_name("geom", columns)},
+                append=layer in self.written, promote_to_multi="Multi" in (kind or ""),
+                dataset_options={"VERSION": "1.2"},
+                layer_options={"FID": _key_name(columns), "GEOMETRY_NAME": unused_name("geom", columns)},
             )  # fmt: skip
         self.written.add(layer)
 
@@ -85,6 +86,13 @@ class GeoPackage:
         with closing(sqlite3.connect(self.path)) as database, database:
             for layer in self.written:
                 layer_seals.seal(database, layer)
+
+
+def _key_name(columns: Mapping[str, NDArray]) -> str:
+    """A user's own fid stays the key if that keeps the rows in order."""
+    ids = columns.get("fid")
+    is_key = ids is not None and ids.dtype == np.int64 and not np.ma.isMA(ids) and (np.diff(ids, prepend=-1) > 0).all()
+    return "fid" if is_key else unused_name("fid", columns)
 
 
 def unused_name(name: str, columns: Mapping[str, NDArray]) -> str:

@@ -1,13 +1,20 @@
 """Random points, stratified by a map's classes."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import numpy as np
 import shapely
 from numpy.typing import NDArray
 
 from engine.errors import OptionError
 from engine.progress import Progress, Stage
+from engine.rasters.grid import Grid
 from engine.rasters.saved_map import SavedMap
+from engine.vectors import geopackage, styles
 from engine.vectors.measures import pixel_areas_m2
+
+LAYER, FIELD = "sample", "class"
 
 Counts = NDArray[np.int64]
 
@@ -73,3 +80,12 @@ def draw_points(
             centres.append(np.column_stack([columns + window.col_off, rows + window.row_off]) + 0.5)
         progress.advance(0.5 + 0.5 * (number + 1) / len(windows))
     return shapely.points(random.permutation(np.concatenate(centres))), given
+
+
+def write_sample(points: NDArray[np.object_], names: Sequence[str], out: Path, grid: Grid) -> None:
+    """Without the map's own classes, which would sway whoever labels the points."""
+    empty = np.full(len(points), None, object)
+    columns = {"point": np.arange(1, len(points) + 1), FIELD: empty, "note": empty}
+    with geopackage.updating(out, grid) as package:
+        package.write(LAYER, "Point", package.encode(points), columns)
+        package.set_styles({LAYER: styles.sample_style(FIELD, names)})

@@ -16,6 +16,8 @@ class VectorSettings:
     _: KW_ONLY
     min_area: Size = defaults.MIN_AREA
     """The smallest polygon, in square metres."""
+    min_building: Size = defaults.MIN_BUILDING
+    """The smallest building of a land-cover map, in square metres."""
     min_spur: Size = defaults.MIN_SPUR
     """The shortest dead-end road, in metres."""
     min_length: Size = defaults.MIN_LENGTH

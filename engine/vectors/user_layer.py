@@ -64,12 +64,16 @@ def read_layer(source: str) -> UserLayer:
                 # Beside a null, whole numbers come as floats, which round long identifiers.
                 given = ~np.isnan(column)
                 columns[name][given] = layer.read(columns=[name], fids=ids[given])[3][0]
-    # A shapefile says Polygon of multipolygons too.
-    kinds = {bytes(shape[:5]) for shape in shapes if shape}
-    kind = meta["geometry_type"]
-    if len(kinds) > 1 or (kinds and shapely.from_wkb(next(filter(None, shapes)), "fix").geom_type not in kind.split()):
-        kind = "Unknown"
-    return UserLayer(source, shapes, kind, layer.crs, columns)
+    return UserLayer(source, shapes, _kind_of(shapes) or meta["geometry_type"], layer.crs, columns)
+
+
+def _kind_of(shapes: NDArray[np.object_]) -> str | None:
+    """From the shapes themselves, because a shapefile says Polygon of multipolygons too, and others say nothing."""
+    one_of_each = shapely.from_wkb(list({shape[:5]: shape for shape in shapes if shape}.values()), on_invalid="fix")
+    kinds = {each.geom_type + " Z" * each.has_z for each in one_of_each if each is not None}
+    if len({each.removeprefix("Multi") for each in kinds}) > 1:
+        return "Unknown"
+    return max(kinds, key=len, default=None)
 
 
 def _has_gaps(ids: NDArray[np.int64]) -> bool:

@@ -1,7 +1,7 @@
 """The buildings of a map of any size, given out as the strips pass them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,13 +12,14 @@ from scipy import ndimage
 
 from engine.progress import Progress
 from engine.rasters.features import frame_of
+from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA
 from engine.rasters.saved_map import SavedMap
 from engine.vectors.footprints.necks import outlines_of, part_roofs
 from engine.vectors.footprints.regularise import Polygons, largest_parts, regularise
 from engine.vectors.footprints.roof_map import RoofMap
 from engine.vectors.footprints.walls import Floats
-from engine.vectors.polygons.tracing import trace_polygons
+from engine.vectors.polygons.tracing import Traced, trace_polygons
 
 MIN_COURTYARD_M2 = 8.0
 MAX_PARTED_PIXELS = 4 << 20
@@ -44,12 +45,7 @@ def trace_buildings(
     """Valid polygons that do not overlap."""
     pixel_m2, neighbours = math.prod(roofs.pixel_size_m), np.empty(0, object)
     least = min_area_m2 / pixel_m2
-
-    def read(window: Window) -> NDArray[np.uint8]:
-        """Beside no-data, outlines follow the pixels exactly."""
-        return np.where(roofs.read_roofs(window), np.uint8(1), np.uint8(NODATA))
-
-    for traced in trace_polygons(read, roofs.grid, 0, progress):
+    for traced in trace_patches(roofs.read_roofs, roofs.grid, progress):
         patches = traced.polygons[shapely.area(traced.polygons) >= least]
         for start in range(0, len(patches), BATCH):
             parted = [each for patch in patches[start : start + BATCH] for each in _parted(patch, roofs, confidence)]
@@ -65,6 +61,11 @@ def trace_buildings(
         neighbours = neighbours[shapely.bounds(neighbours)[:, 3] > traced.finished_above - 64]
 
 
+def trace_patches(read: Callable[[Window], NDArray[np.bool_]], grid: Grid, progress: Progress) -> Iterator[Traced]:
+    """A mask's connected patches. The rest is given as no-data, beside which outlines follow the pixels exactly."""
+    return trace_polygons(lambda window: np.where(read(window), np.uint8(1), np.uint8(NODATA)), grid, 0, progress)
+
+
 def _parted(patch: shapely.Polygon, roofs: RoofMap, confidence: SavedMap | None) -> list[tuple[shapely.Polygon, float]]:
     """The outline and mean confidence of each building in a connected patch."""
     left, top, right, bottom = map(int, patch.bounds)
@@ -73,7 +74,8 @@ def _parted(patch: shapely.Polygon, roofs: RoofMap, confidence: SavedMap | None)
         shape = (min(window.height, 2048), min(window.width, 2048))
         roof = roofs.read_roofs(window, shape)
         return [(patch, confidence.read(window, shape)[roof].mean() if confidence and roof.any() else math.nan)]
-    if confidence is None and patch.area > 0.9 * patch.convex_hull.area:
+    # A staircase that is longer than the box round it has a notch.
+    if not confidence and patch.length <= patch.envelope.length + 4 and patch.area > 0.9 * patch.convex_hull.area:
         return [(patch, math.nan)]
     patches, inside = ndimage.label(roofs.read_roofs(window))[0], patch.point_on_surface()
     roof = patches == patches[int(inside.y) - top, int(inside.x) - left]

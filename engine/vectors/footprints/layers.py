@@ -30,18 +30,23 @@ class BuildingTotals:
 def write_buildings(
     roofs: RoofMap, confidence: SavedMap | None, package: GeoPackage, min_area_m2: float, progress: Progress
 ) -> BuildingTotals:
-    writer, count, area = LayerWriter(package, LAYER, "Polygon"), 0, 0.0
-    none = Buildings(np.empty(0, object), np.empty(0), np.empty(0))
-    writer.add(none.polygons, _columns(none, roofs))
+    writer, count, area = begin_layer(package, roofs), 0, 0.0
     for buildings in trace_buildings(roofs, confidence, min_area_m2, progress):
         writer.add(buildings.polygons, columns := _columns(buildings, roofs))
         count, area = count + len(buildings.polygons), area + float(columns["area_m2"].sum())
     writer.flush()
-    package.set_styles({LAYER: styles.BUILDINGS})
     return BuildingTotals(count, area / 1e4 if roofs.is_measured else None)
 
 
-def _columns(buildings: Buildings, roofs: RoofMap) -> dict[str, NDArray]:
+def begin_layer(package: GeoPackage, cover: SavedMap) -> LayerWriter:
+    """The layer is there, and styled, even if it stays empty."""
+    none = Buildings(np.empty(0, object), np.empty(0), np.empty(0))
+    package.write(LAYER, "Polygon", none.polygons, _columns(none, cover))
+    package.set_styles({LAYER: styles.BUILDINGS})
+    return LayerWriter(package, LAYER, "Polygon")
+
+
+def _columns(buildings: Buildings, roofs: SavedMap) -> dict[str, NDArray]:
     rings, owners = shapely.get_rings(buildings.polygons, return_index=True)
     return {
         "area_m2": areas_m2(buildings.polygons, roofs).round(2),

@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.models.card import name_key
+from engine.rasters.class_map import ClassMap
 from engine.rasters.grid import Grid
 from engine.vectors import geopackage, styles
 from engine.vectors.user_layer import UserLayer
@@ -13,6 +15,14 @@ from engine.vectors.zones.shares import Share
 from engine.vectors.zones.tables import write_csv, write_workbook
 
 LAYER = "zones"
+
+
+def shown_share(cover: ClassMap, has_sealed: bool, chosen: str | int | None) -> str:
+    """The name of the share to colour by: by default sealed surface, or the first class that is not background."""
+    sums = ["sealed", "unmapped"] if has_sealed else ["unmapped"]
+    if chosen is None:
+        return "sealed" if has_sealed else next((each.name for each in cover.classes if each.value), "unmapped")
+    return name if (name := name_key(str(chosen))) in sums else cover.class_named(chosen).name
 
 
 def write_zones(out: Path, zones: UserLayer, shares: dict[str, Share], shown: str, grid: Grid) -> None:

@@ -34,7 +34,7 @@ class Share:
     """Of the whole polygon. Both are NaN for a row with no polygon."""
 
 
-def sealed_classes(cover: ClassMap, chosen: Sequence[str] = ()) -> list[MapClass]:
+def sealed_classes(cover: ClassMap, chosen: Sequence[str | int]) -> list[MapClass]:
     """By default none unless the map has buildings and roads, as the sum would mislead."""
     if chosen:
         return list(dict.fromkeys(cover.class_named(each) for each in chosen))
