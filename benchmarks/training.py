@@ -14,7 +14,7 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks.measure import DATA, best_seconds, command
 from benchmarks.yardstick import UNetResNet34
-from engine.datasets.crops import CropSampler
+from engine.datasets.crops import CropSampler, Variety
 from engine.datasets.folder import read_split
 from engine.runtimes.device import Device
 from engine.training.distributed import ProcessGroup
@@ -50,7 +50,7 @@ def training(_folder: Path) -> None:
     for architecture in ("gib-rss", "hns-gnn"):
         plan = Plan(architecture, [], start="scratch")
         trainer = Trainer(new_model(plan, None, [split]), plan, ProcessGroup("auto"))
-        sampler = CropSampler([split], [1], {}, trainer.card, 256, 0)
+        sampler = CropSampler([split], [1], {}, trainer.card, 256, 0, Variety(False, Plan.zoom, Plan.augment))
         own = 8 / best_seconds(lambda t=trainer, s=sampler: t.step(s.batch(8), 0.5), 8)  # type: ignore[misc]
         print(f"{architecture}, with both: {own:.1f} crops/s, {own / pace:.1f} times as fast")
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -33,7 +34,16 @@ PLENTY = 1e6
 
 
 @dataclass(frozen=True)
-class Batch:
+class Variety:
+    """How crops differ from their images, besides being turned and flipped. A training plan has the same fields."""
+
+    plain: bool = False
+    zoom: float = 1.0
+    augment: float = 0.0
+    synthesis: float = 0.0
+
+
+class Batch(NamedTuple):
     pixels: Tensor
     """[crops, bands, size, size], from 0 to 1."""
     valid: Tensor
@@ -42,7 +52,7 @@ class Batch:
     """[crops, size, size, classes]: what each pixel may be. All true where nothing is known."""
 
     def to(self, place: torch.device) -> "Batch":
-        return Batch(self.pixels.to(place), self.valid.to(place), self.allowed.to(place))
+        return Batch(*(each.to(place, non_blocking=place.type == "cuda") for each in self))
 
     def as_input(self, pixels: Tensor, card: ModelCard) -> Tensor:
         """These crops' `pixels`, perhaps varied, as that model takes them. No-data is the mean colour."""
@@ -92,10 +102,7 @@ class CropSampler:
         card: ModelCard,
         size: int,
         seed: int,
-        plain: bool = False,
-        zoom: float = 1.0,
-        augment: float = 0.0,
-        synthesis: float = 0.0,
+        variety: Variety,
     ) -> None:
         """`favour` says how many times more often to aim at a DATASET/CLASS, or at the images DATASET/PATTERN."""
         classes = {name_key(f"{split.name}/{each.name}") for split in splits for each in card.classes}
@@ -106,18 +113,17 @@ class CropSampler:
                     "as in DATASET/water or DATASET/city_*."
                 )
         self.sources = [_Source(split, card, favour) for split in splits]
-        self.shares, self.card, self.size, self.plain = np.array(shares), card, size, plain
-        self.zoom, self.rng = zoom, np.random.default_rng(seed)
+        self.shares, self.card, self.size, self.variety = np.array(shares), card, size, variety
+        self.rng, self.painter = np.random.default_rng(seed), Painter(variety.synthesis)
         self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
         self.cache_room = CACHE_SHARE * psutil.virtual_memory().total
-        self.painter, self.augment = Painter(synthesis), augment
 
     def batch(self, count: int) -> Batch:
         return Batch(*map(torch.stack, zip(*(self._crop() for _ in range(count)), strict=True)))
 
     def _crop(self) -> tuple[Tensor, Tensor, Tensor]:
         source = self.sources[_choose(self.rng, self.shares)]
-        sample, centre = source.anywhere(self.rng) if self.plain else source.aim(self.rng)
+        sample, centre = source.anywhere(self.rng) if self.variety.plain else source.aim(self.rng)
         to_image = self._crop_axes(sample)
         radius = np.abs(to_image).sum(1) * self.size / 2
         shape = np.array(sample.shape)
@@ -136,14 +142,14 @@ class CropSampler:
         if scale > 1.4:  # or fine detail would alias
             reduced = [math.ceil(side * 1.2 / scale) for side in labels.shape]
             pixels = F.interpolate(pixels, reduced, mode="bilinear", antialias=True)
-        beyond = "reflection" if not self.plain and self.rng.random() < MIRRORED_SHARE else "zeros"
+        beyond = "reflection" if not self.variety.plain and self.rng.random() < MIRRORED_SHARE else "zeros"
         pixels = F.grid_sample(pixels / 255, grid, "bilinear", "reflection", False)[0]
         codes = torch.from_numpy(np.where(patch.valid, labels + np.float32(1), np.float32(0)))
         codes = F.grid_sample(codes[None, None], grid, "nearest", beyond, False)[0].long() - 1
         if self.painter.strength and len(pixels) == 3:
             metres = scale * (sample.pixel_size_m or self.card.pixel_size_m[1])
             self.painter.paint(Canvas(pixels, codes[0], source.meanings, metres), self.rng)
-        pixels[:3] = degraded(pixels[:3], self.augment, scale > 0.9, self.rng)
+        pixels[:3] = degraded(pixels[:3], self.variety.augment, scale > 0.9, self.rng)
         return pixels, codes >= 0, torch.from_numpy(source.allowed.take(codes[0].numpy(), 0))
 
     def _crop_axes(self, sample: Sample) -> NDArray[np.float64]:
@@ -151,14 +157,14 @@ class CropSampler:
         finest, coarsest = self.card.pixel_size_m
         native = sample.pixel_size_m or coarsest
         scale, angle = min(max(native, finest), coarsest) / native, int(self.rng.integers(4)) * math.pi / 2
-        if self.plain:
+        if self.variety.plain:
             return np.diag(self.rng.choice([-scale, scale], 2))
         # Some crops keep their pixels exactly, because resampling softens them and predictions see sharp ones.
         if self.rng.random() > 0.35:
             if self.rng.random() < 0.75:
                 finest = min(max(finest, native / MAX_ENLARGEMENT), coarsest)
                 scale = finest * (coarsest / finest) ** self.rng.random() / native
-            scale *= self.zoom ** self.rng.uniform(-1, 1)
+            scale *= self.variety.zoom ** self.rng.uniform(-1, 1)
             angle = self.rng.uniform(0, 2 * math.pi)
         cos, sin = math.cos(angle), math.sin(angle)
         return (np.array([[cos, -sin], [sin, cos]]) * [1, self.rng.choice([-1, 1])] * scale).round(9)

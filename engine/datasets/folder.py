@@ -109,13 +109,20 @@ def _sample(name: str, image: Path, layout: Layout, options: ReadOptions, bands:
     return Sample(name, image, label, scheme, options, bands, imagery.levels, shape, size, census, grid)
 
 
+def _listed(values: NDArray, known: list[int]) -> list[tuple[int, int]]:
+    """Those that occur, with their places: a scheme may list a hundred partial values."""
+    starts_a_run = np.diff(values, prepend=values[:, :1] + 1) != 0
+    occurring = set(np.unique(values[starts_a_run]).tolist())
+    return [(index, value) for index, value in enumerate(known) if value in occurring]
+
+
 def _census(path: Path, grid: Grid, layout: Layout) -> NDArray[np.int32]:
     known, overlaps = list(layout.scheme.meanings), False
     census = np.zeros((-(-grid.height // CENSUS_CELL), -(-grid.width // CENSUS_CELL), len(known)), np.int32)
     with open_labels(path, grid, layout.scheme) as label:
         for strip, row in zip(subdivide(grid.window, CENSUS_CELL, grid.width), census, strict=True):
             values, present = label.read(strip)
-            for index, value in enumerate(known):
+            for index, value in _listed(values, known):
                 row[:, index] = np.add.reduceat((values == value).sum(0, np.int32), range(0, grid.width, CENSUS_CELL))
             if row.sum() != values.size and len(unknown := np.setdiff1d(values[present], known)):
                 found, listed = (", ".join(f"{each:g}" for each in group[:8]) for group in (unknown, known))

@@ -43,6 +43,8 @@ class TrainRequest(ReadsBands):
     """gib-rss for land cover, or hns-gnn for roads."""
     data: Many[Folder] | None = None
     """Dataset folders."""
+    val: Many[Folder] | None = None
+    """The datasets whose val splits score the run, if not those that it trains on."""
     image: Annotated[Many[_Image], Flag("X.tif", scopes=("bands", "crs", "nodata"))] | None = None
     """Rasters, in place of datasets."""
     labels: Source | None = None
@@ -83,6 +85,8 @@ class TrainRequest(ReadsBands):
     """Freeze batch norms' statistics as the starting model has them."""
     augment: Annotated[Share, Flag("STRENGTH", default=Plan.augment)] | None = None
     """The strength of colour changes, from 0 to 1."""
+    synthesis: Annotated[Share, Flag("STRENGTH", default=Plan.synthesis)] | None = None
+    """How often dirt roads, muddy water and roofs are painted into crops, from 0 to 1."""
     grey: Annotated[Share, Flag("SHARE", default=Plan.grey)] | None = None
     """The share of crops that are shown in grey, at full strength."""
     zoom: Annotated[Zoom, Flag("FACTOR", default=Plan.zoom)] | None = None
@@ -131,6 +135,7 @@ def _plan(request: TrainRequest) -> Plan:
     chosen = {each.name: getattr(request, each.name, None) for each in fields(Plan)} | {
         "architecture": request.model,
         "data": request.data and [str(folder.resolve()) for folder in request.data],
+        "val": request.val and [str(folder.resolve()) for folder in request.val],
         "pixel_size_m": request.pixel_size,
     }
     chosen = {name: value for name, value in chosen.items() if value is not None}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 
 class Depthwise(nn.Conv2d):
@@ -38,6 +39,6 @@ class _Convolution(torch.autograd.Function):
         for row in range(0, 2 * padding, 2):
             for column in range(0, 2 * padding, 2):
                 shifted = padded[..., row : row + height + 2, column : column + width + 2]
-                square = nn.grad.conv2d_weight(shifted, (channels, 1, 3, 3), spread, groups=channels)
+                square = conv2d_weight(shifted, (channels, 1, 3, 3), spread, groups=channels)
                 of_weight[..., row : row + 3, column : column + 3] = square
         return of_input, of_weight, None

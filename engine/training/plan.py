@@ -30,7 +30,8 @@ class Plan:
     architecture: ArchitectureName
     data: list[Source]
     shares: list[Positive] | None = None
-    """They also say how much each dataset counts on val. Equal by default."""
+    """Equal by default. Without `val`, they also say how much each dataset counts in the score."""
+    val: list[Source] | None = None
     favour: dict[str, Positive] = field(default_factory=dict)
     minutes: Positive = 30.0
     steps: Count | None = None
@@ -53,6 +54,7 @@ class Plan:
     keep_statistics: bool = False
     weight_decay: float = 0.05
     augment: Share = 1.0
+    synthesis: Share = 0.0
     grey: Share = 0.06
     zoom: Zoom = 1.3
     loss: LossWeights = field(default_factory=LossWeights)
@@ -61,7 +63,8 @@ class Plan:
 
     def recipe(self) -> dict[str, Any]:
         """For the model's card, which gets sent to other people: names in place of paths."""
-        return asdict(self) | {"data": [Path(folder).name for folder in self.data], "start": Path(self.start).name}
+        data, val = ([Path(folder).name for folder in each] for each in (self.data, self.val or self.data))
+        return asdict(self) | {"data": data, "val": val, "start": Path(self.start).name}
 
     def save(self, folder: Path) -> None:
         with staged(folder / PLAN_FILE, protect=False) as scratch:

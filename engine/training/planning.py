@@ -29,6 +29,7 @@ FINE_TUNING: dict[str, Any] = {
 FIXED_IN_A_RUN = {
     "architecture": "--model",
     "data": "--data",
+    "val": "--val",
     "start": "--from",
     "pixel_size_m": "--pixel-size",
     "extra_bands": "--extra-bands",

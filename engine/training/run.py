@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from engine.datasets.crops import CropSampler
+from engine.datasets.crops import CropSampler, Variety
 from engine.datasets.folder import read_split
+from engine.datasets.loader import batches
 from engine.errors import Cancelled, TrainingError
 from engine.evaluation.validation import validate
 from engine.inference.segmenter import Segmenter
@@ -57,8 +58,8 @@ class Run:
         resumed = last_model(checkpoint, self.progress) if resume and checkpoint.exists() else None
         parent = resumed or parent_of(plan, self.progress)
         training, self.validation = (
-            [read_split(Path(folder), part, bands_of(plan, parent)) for folder in plan.data]
-            for part in ("train", "val")
+            [read_split(Path(folder), part, bands_of(plan, parent)) for folder in folders]
+            for part, folders in (("train", plan.data), ("val", plan.val or plan.data))
         )
         if plan.epochs and not plan.steps:
             in_a_step = group.size * plan.batch * plan.crop**2
@@ -66,20 +67,21 @@ class Run:
         self.plan = plan
         torch.manual_seed(plan.seed)
         model = resumed or new_model(plan, parent, training, self.progress)
-        self.shares = plan.shares or [1.0] * len(training)
-        self.crops = CropSampler(
-            training, self.shares, plan.favour, model.card, plan.crop, plan.seed, plan.plain_crops, plan.zoom
-        )
+        shares = plan.shares or [1.0] * len(training)
+        self.shares = [1.0] * len(plan.val) if plan.val else shares
+        variety = Variety(plan.plain_crops, plan.zoom, plan.augment, plan.synthesis)
+        crops = CropSampler(training, shares, plan.favour, model.card, plan.crop, plan.seed, variety)
         same_head = parent and not resumed and parent.card.architecture == plan.architecture
         if parent and same_head and not TASKS[model.card.task].fixed_classes:
-            inherit_classes(model, parent, self.crops)
+            inherit_classes(model, parent, crops)
         self.trainer = Trainer(model, plan, group)
         self.position = Position(**self.trainer.load_state(checkpoint)) if resumed else Position()
         if resumed:
             self._take_up(Plan.load(out))
         # Neither a resumed run nor another process may draw the same crops.
-        self.crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, group.rank])
-        torch.manual_seed(int(self.crops.rng.integers(1 << 62)))
+        crops.rng = np.random.default_rng([plan.seed, self.trainer.steps, group.rank])
+        torch.manual_seed(int(crops.rng.integers(1 << 62)))
+        self.batches = batches(crops, plan.batch, group.device.place, group.size)
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
         if group.is_main:
@@ -143,7 +145,7 @@ class Run:
 
     def _step(self, deadline: float) -> None:
         plan, position, started = self.plan, self.position, time.monotonic()
-        losses = self.trainer.step(self.crops.batch(plan.batch), position.done)
+        losses = self.trainer.step(next(self.batches), position.done)
         if not math.isfinite(sum(losses.values())):
             raise TrainingError(f"The loss is not finite at step {self.trainer.steps}. Lower --learning-rate.")
         self.losses.append(losses)

@@ -14,7 +14,7 @@ from rasterio.windows import Window
 from scenes import QUICK, CancelAtHalf, make_dataset, read, run, save, save_features
 from scipy.ndimage import distance_transform_edt
 
-from engine.datasets.crops import CropSampler
+from engine.datasets.crops import CropSampler, Variety
 from engine.datasets.folder import read_split
 from engine.datasets.holdout import SceneLabels, hold_out
 from engine.errors import Cancelled, Refusal
@@ -122,7 +122,9 @@ def test_datasets_merge_by_name_with_extra_bands_and_small_images(tmp_path):
 @pytest.mark.parametrize("cached", [True, False])
 def test_crops_keep_labels_on_their_pixels(cached, data):
     split = read_split(data, "train")
-    sampler = CropSampler([split], [1], {}, new_model(Plan("gib-rss", [], start="scratch"), None, [split]).card, 64, 0)
+    sampler = CropSampler(
+        [split], [1], {}, new_model(Plan("gib-rss", [], start="scratch"), None, [split]).card, 64, 0, Variety()
+    )
     sampler.cache_room *= cached
     batch = sampler.batch(20)
     valid = batch.valid[:, 0]
@@ -294,7 +296,10 @@ def test_training_in_mixed_precision(architecture, device, data, tmp_path, monke
 def test_favoured_images_are_drawn_more_often(data):
     split = read_split(data, "train")
     card = new_model(Plan("gib-rss", [], start="scratch"), None, [split]).card
-    (source,), rng = CropSampler([split], [1], {"data/[1]*": 8}, card, 64, 0).sources, np.random.default_rng(0)
+    (source,), rng = (
+        CropSampler([split], [1], {"data/[1]*": 8}, card, 64, 0, Variety()).sources,
+        np.random.default_rng(0),
+    )
     assert np.mean([source.aim(rng)[0].name == "1" for _ in range(400)]) == pytest.approx(0.8, abs=0.06)
     with pytest.raises(Refusal, match="no 'data/7' to favour"):
-        CropSampler([split], [1], {"data/7": 8}, card, 64, 0)
+        CropSampler([split], [1], {"data/7": 8}, card, 64, 0, Variety())
