@@ -1,10 +1,12 @@
 """The warm engine that the plugin talks to: the jobs, over JSON lines.
 
-In:  {"command": "predict", "request": the request's fields}, and {"cancel": true} while that runs.
+In:  {"command": "predict", "request": the request's fields, "confirmed": paths that the user agreed to replace}.
+     {"cancel": true} asks the job to stop, and {"exit": true} ends the process at once.
      {"preload": true} loads the libraries ahead of a job, and gets no reply.
-Out: any number of {"note": text}, {"warning": text} and {"progress": 0 to 1}, and then one of
+Out: first {"scratch": how the names of its hidden folders begin}. For each job,
+     any number of {"note": text}, {"warning": text} and {"progress": 0 to 1}, and then one of
      {"result": the result's fields}, {"refusal": text, "error": its class's name}, {"cancelled": true}
-     and {"failure": traceback}.
+     and {"failure": traceback}. A refusal that consent would lift has "would_replace": [path, problem].
 
 It ends when its input closes, which happens however its parent ends, or after a long idle time.
 """
@@ -18,13 +20,20 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any, TextIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
 
 from engine import jobs
-from engine.errors import Cancelled, MissingDependencyError, Refusal, without_secrets
+from engine.errors import Cancelled, MissingDependencyError, OverwriteError, Refusal, without_secrets
+from engine.files import overwriting, scratch_prefix
 from engine.memory import collect_seldom
 from engine.progress import Progress
 
+if TYPE_CHECKING:
+    from engine.jobs.job import Job
+
+PLUGINS_OWN = ("copy",)
+"""Jobs that are no commands."""
 REPAIR = "Set up or repair the engine in LandGraph's settings."
 IDLE_SECONDS = 600
 GRACE_SECONDS = 5
@@ -39,6 +48,8 @@ class Channel(Progress):
     def listen(self) -> None:
         for line in self.requests:
             message = json.loads(line)
+            if message.get("exit"):
+                os._exit(1)
             if message.get("cancel"):
                 self.cancelled.set()
             else:
@@ -82,8 +93,11 @@ def serve(channel: Channel) -> None:
                 importlib.import_module("engine.inference.prediction")
             continue
         try:
-            job = jobs.load(request["command"])
-            channel.send(result=json.loads(job.to_json(job(request["request"], channel))))
+            job = _load(request["command"])
+            with overwriting(*map(Path, request.get("confirmed", ()))):
+                channel.send(result=json.loads(job.to_json(job(request["request"], channel))))
+        except OverwriteError as kept:
+            channel.send(refusal=str(kept), error=type(kept).__name__, would_replace=[str(kept.path), kept.problem])
         except Refusal as refusal:
             channel.send(refusal=str(refusal), error=type(refusal).__name__)
         except ImportError as error:
@@ -95,6 +109,10 @@ def serve(channel: Channel) -> None:
             channel.send(failure=without_secrets(traceback.format_exc()))
 
 
+def _load(command: str) -> "Job":
+    return importlib.import_module(f"engine.jobs.{command}").JOB if command in PLUGINS_OWN else jobs.load(command)
+
+
 def main() -> None:
     # The protocol gets private copies of the pipes: libraries print to standard output, and on Windows
     # loading one hangs while a thread waits on standard input.
@@ -103,6 +121,7 @@ def main() -> None:
     os.dup2(2, 1)
     collect_seldom()
     channel = Channel(requests, replies)
+    channel.send(scratch=scratch_prefix())
     threading.Thread(target=channel.listen, daemon=True).start()
     serve(channel)
     sys.stderr.flush()

@@ -7,7 +7,6 @@ import contextlib
 import glob
 import json
 import os
-import platform
 import queue
 import re
 import shutil
@@ -19,12 +18,13 @@ from typing import Any
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
-from . import processes
+from . import overwriting, processes
 from .install import environment
 from .resources import ROOT, tr
 
 REUSE_SECONDS = 540
 """A little under the time after which an idle worker ends itself."""
+EXIT_SECONDS = 0.3
 BOOTSTRAP = "import sys; sys.path[0] = sys.argv[1]; from engine.worker import main; main()"
 
 
@@ -38,12 +38,14 @@ class Unopenable(QgsProcessingException):
 
 class Worker:
     def __init__(self, python: str) -> None:
-        self.python, self.proxy, self.last_used = python, processes.proxy_variables(), time.monotonic()
+        self.python, self.network, self.last_used = python, processes.network_variables(), time.monotonic()
         try:
             self.process = processes.start([python, "-c", BOOTSTRAP, str(ROOT)])
         except OSError as error:
             message = tr("Cannot start the engine's Python, {python}: {cause}. Check it in LandGraph's settings.")
             raise QgsProcessingException(message.format(python=python, cause=error.strerror)) from None
+        self.scratch: str | None = None
+        """How its hidden folders' names begin. Ours may be the process id of a launcher, as on Windows."""
         self.replies: queue.Queue[str | None] = queue.Queue()
         self.errors: queue.Queue[str | None] = queue.Queue()
         processes.forward(self.process.stdout, self.replies)
@@ -51,17 +53,20 @@ class Worker:
 
     def serves(self, python: str) -> bool:
         fresh = self.process.poll() is None and time.monotonic() - self.last_used < REUSE_SECONDS
-        return fresh and (self.python, self.proxy) == (python, processes.proxy_variables())
+        return fresh and (self.python, self.network) == (python, processes.network_variables())
 
     def run(self, command: str, request: Mapping[str, Any], feedback: QgsProcessingFeedback, grace: float) -> Any:
-        self.send(command=command, request={name: value for name, value in request.items() if value is not None})
+        consent = overwriting.current.get() or overwriting.Consent()
+        given = {name: value for name, value in request.items() if value is not None}
+        self.send(command=command, request={"overwrite": consent.to_all, **given}, confirmed=consent.paths)
         deadline = None
         while True:
             if feedback.isCanceled() and deadline is None:
                 self.send(cancel=True)
                 deadline = time.monotonic() + grace
             if deadline and time.monotonic() > deadline:
-                self.stop(0)
+                self.send(exit=True)  # killing a launcher need not end the engine behind it
+                self.stop(EXIT_SECONDS)
                 raise Cancelled
             try:
                 line = self.replies.get(timeout=processes.POLL_SECONDS)
@@ -70,15 +75,20 @@ class Worker:
             if line is None:
                 raise self._died()
             # A wrapper script or a site hook may print before the worker starts.
-            reply = json.loads(line) if line.startswith('{"') else {"progress": 0}
+            reply: dict[str, Any] = json.loads(line) if line.startswith('{"') else {"progress": 0}
             if "note" in reply:
                 feedback.pushInfo(reply["note"])
             elif "warning" in reply:
                 feedback.pushWarning(reply["warning"])
             elif "progress" in reply:
                 feedback.setProgress(100 * reply["progress"])
+            elif "scratch" in reply:
+                self.scratch = reply["scratch"]
             else:
                 self.last_used = time.monotonic()
+                if "would_replace" in reply:
+                    consent.obtain(*reply["would_replace"])
+                    return self.run(command, request, feedback, grace)
                 return _outcome(reply, feedback)
 
     def stop(self, patience: float = 2) -> None:
@@ -160,14 +170,15 @@ def run(
                 _idle.append(worker)
         if not keep:
             worker.stop()
-            _remove_scratch(worker.process.pid, request)
+            if worker.scratch:
+                _remove_scratch(worker.scratch, request)
 
 
-def _remove_scratch(pid: int, request: Mapping[str, Any]) -> None:
+def _remove_scratch(prefix: str, request: Mapping[str, Any]) -> None:
     """A killed worker leaves its hidden folders beside its outputs."""
     paths = (each for each in request.values() if isinstance(each, str))
     for folder in {os.path.dirname(path) for path in paths if os.path.isabs(path)}:
-        for scratch in glob.glob(os.path.join(glob.escape(folder), f".landgraph-{platform.node()}-{pid}-*")):
+        for scratch in glob.glob(glob.escape(os.path.join(folder, prefix)) + "*"):
             shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from qgis.core import QgsApplication, QgsRasterLayer
+from qgis.core import QgsApplication
 from qgis.PyQt.QtWidgets import QAction, QDialog, QMenu, QPushButton, QToolButton
 
 from . import client
@@ -102,7 +102,4 @@ class LandGraphPlugin:
         if environment.problem():
             self.offer_setup()
         else:
-            # QGIS offers the active layer, but nothing if that is a vector layer, or for a list of rasters.
-            rasters = [each for each in self.iface.mapCanvas().layers() if isinstance(each, QgsRasterLayer)]
-            given = {"INPUT": [rasters[0].id()] if name == "train" else rasters[0].id()} if len(rasters) == 1 else {}
-            processing.execAlgorithmDialog(f"landgraph:{name}", given)
+            processing.execAlgorithmDialog(f"landgraph:{name}", {})

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import os
 import queue
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -17,15 +18,16 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProject,
     QgsProviderRegistry,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QObject, Qt, pyqtSignal, pyqtSlot
-from qgis.PyQt.QtWidgets import QApplication, QMessageBox
+from qgis.PyQt.QtWidgets import QMessageBox
 
 from .resources import tr
 
 
 def title() -> str:
-    return tr("Overwrite files and layers that are not LandGraph's untouched results")
+    return tr("Overwrite your own files and edits, if an output names them")
 
 
 @dataclass
@@ -35,6 +37,15 @@ class Consent:
     to_all: bool = False
     can_ask: bool = False
     paths: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
+        """For each job that this thread has the engine run."""
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
 
     def obtain(self, path: str, problem: str) -> None:
         """Adds `path`, or raises."""
@@ -52,14 +63,21 @@ def is_a_dialogs_own(feedback: QgsProcessingFeedback) -> bool:
     return feedback.metaObject().className().startswith("QgsProcessingAlgorithm")
 
 
-def check_saved(paths: Iterable[str], project: QgsProject) -> None:
-    """The engine cannot see edits that are still in QGIS, and they would be saved onto other features."""
-    outputs = [path for path in paths if os.path.exists(path)]
-    for layer in project.mapLayers().values() if outputs else ():
-        source = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("path") or ""
-        if layer.isModified() and os.path.exists(source) and any(os.path.samefile(source, each) for each in outputs):
-            message = tr("'{layer}' has unsaved edits, and is in the output {path}. Save or discard them first.")
-            raise QgsProcessingException(message.format(layer=layer.name(), path=source))
+def unsaved_edits(project: QgsProject, outputs: Iterable[str], written: Collection[str]) -> str | None:
+    """A refusal if a layer that would be replaced has edits still in QGIS, which the engine cannot see.
+
+    `written` names the layers, and is empty if any may be.
+    """
+    paths = [path for path in outputs if os.path.isfile(path)]
+    for layer in project.mapLayers().values():
+        if paths and isinstance(layer, QgsVectorLayer) and layer.isModified():
+            parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())
+            path, name = parts.get("path") or "", parts.get("layerName")
+            is_written = not (written and name) or name.lower() in written
+            if is_written and os.path.isfile(path) and any(os.path.samefile(path, each) for each in paths):
+                message = tr("'{layer}' has unsaved edits, and is in the output {path}. Choose another output.")
+                return message.format(layer=layer.name(), path=path)
+    return None
 
 
 class _Questioner(QObject):
@@ -78,14 +96,13 @@ class _Questioner(QObject):
 
     @pyqtSlot(str, object)
     def show(self, text: str, answers: queue.Queue[bool]) -> None:
-        box = QMessageBox(QMessageBox.Icon.Warning, "LandGraph", text, parent=QApplication.activeWindow())
+        box = QMessageBox(QMessageBox.Icon.Warning, "LandGraph", text)
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setInformativeText(tr("Replace that with the new result? This cannot be undone."))
         replace = box.addButton(tr("Replace"), QMessageBox.ButtonRole.DestructiveRole)
         box.setDefaultButton(box.addButton(tr("Keep"), QMessageBox.ButtonRole.RejectRole))
         box.exec()
         answers.put(box.clickedButton() == replace)
-        box.deleteLater()
 
 
 _questioner = _Questioner()

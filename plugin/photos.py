@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsMapLayer, QgsProcessingException, QgsProject, QgsRasterLayer
+from collections.abc import Iterable
+
+from qgis.core import QgsMapLayer, QgsProject, QgsRasterLayer
 
 from .resources import tr
 
 _last_used = ""
 
 
-def is_result(layer: QgsRasterLayer) -> bool:
-    provider = layer.dataProvider()
-    return layer.providerType() == "gdal" and layer.bandCount() == 1 and "LANDGRAPH_VERSION=" in provider.htmlMetadata()
+def is_result(layer: QgsMapLayer) -> bool:
+    return layer.providerType() == "gdal" and "LANDGRAPH_VERSION=" in layer.dataProvider().htmlMetadata()
 
 
-def accept(layer: QgsRasterLayer) -> QgsRasterLayer:
-    """`layer` as a job's imagery. It is the one to offer next."""
+def refusal(layers: Iterable[QgsMapLayer]) -> str | None:
+    """Why these cannot be a job's imagery. If they can, they are what to offer next."""
     global _last_used
-    if is_result(layer):
-        message = tr("'{layer}' is a map that LandGraph made. Choose the aerial image instead.")
-        raise QgsProcessingException(message.format(layer=layer.name()))
-    _last_used = layer.id()
-    return layer
+    for layer in layers:
+        if is_result(layer):
+            message = tr("'{layer}' is a map that LandGraph made. Choose the aerial image instead.")
+            return message.format(layer=layer.name())
+        _last_used = layer.id()
+    return None
 
 
 def to_offer(project: QgsProject, active: QgsMapLayer | None) -> QgsRasterLayer | None:
     """The active layer, the last one used, or else the top one: shown before hidden, and colour before grey."""
-    tree = project.layerTreeRoot()
-    shown = tree.checkedLayers()
-    rasters = [each for each in tree.layerOrder() if isinstance(each, QgsRasterLayer) and each.isValid()]
+    shown = project.layerTreeRoot().checkedLayers()
     return max(
-        (each for each in rasters if not is_result(each)),
+        (each for each in _rasters(project) if not is_result(each)),
         key=lambda each: (each == active, each.id() == _last_used, each in shown, each.bandCount() >= 3),
         default=None,
     )
+
+
+def result_to_offer(project: QgsProject, active: QgsMapLayer | None) -> QgsRasterLayer | None:
+    """For a job that reads a map: the active layer if it may be one, or else the top result that is shown."""
+    shown = project.layerTreeRoot().checkedLayers()
+    maps = (each for each in _rasters(project) if is_result(each) or (each == active and each.bandCount() == 1))
+    return max(maps, key=lambda each: (each in shown, each == active), default=None)
+
+
+def _rasters(project: QgsProject) -> list[QgsRasterLayer]:
+    """From the top down."""
+    return [
+        each for each in project.layerTreeRoot().layerOrder() if isinstance(each, QgsRasterLayer) and each.isValid()
+    ]

@@ -39,5 +39,8 @@ class Provider(QgsProcessingProvider):
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
         return [("GTiff", "tif"), ("GTiff", "tiff")]
 
+    def supportedOutputVectorLayerExtensions(self) -> list[str]:
+        return ["gpkg"]
+
     def supportsNonFileBasedOutput(self) -> bool:
         return False

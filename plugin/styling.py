@@ -18,21 +18,28 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 
 Style = Callable[[QgsMapLayer], object]
+OPACITY = 0.55
+"""Of a map, so that the photo under it can be compared with it."""
 
 
 class Styler(QgsProcessingLayerPostProcessorInterface):
     # QGIS keeps only the C++ half. If Python collected the other, the layer would load unstyled.
     waiting: set[Styler] = set()  # noqa: RUF012
 
-    def __init__(self, style: Style) -> None:
+    def __init__(self, style: Style, shown: bool = True) -> None:
         super().__init__()
-        self.style = style
+        self.style, self.shown = style, shown
         self.waiting.add(self)
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
+        layer.reload()  # it is the project's own layer if this run replaced its file
         self.style(layer)
+        if isinstance(layer, QgsRasterLayer):
+            layer.setOpacity(OPACITY)
+        if not self.shown and (node := context.project() and context.project().layerTreeRoot().findLayer(layer)):
+            node.setItemVisibilityChecked(False)
         layer.triggerRepaint()
 
 

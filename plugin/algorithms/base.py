@@ -6,20 +6,23 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from qgis import utils
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
-    QgsProcessingOutputVectorLayer,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterNumber,
+    QgsProcessingParameterVectorDestination,
     QgsProcessingUtils,
+    QgsProject,
     QgsRasterLayer,
 )
 from qgis.PyQt.QtGui import QIcon
 
-from .. import client, styling
+from .. import client, overwriting, photos, styling
 from ..resources import icon, tr
 
 Parameters = dict[str, Any]
@@ -27,6 +30,8 @@ Parameters = dict[str, Any]
 
 class Algorithm(QgsProcessingAlgorithm):
     NAME: str
+    TAKES_IMAGERY = False
+    """Its INPUT is a photo rather than a map, which decides the layer that its dialog offers."""
 
     def name(self) -> str:
         return self.NAME
@@ -40,12 +45,34 @@ class Algorithm(QgsProcessingAlgorithm):
     def createCustomParametersWidget(self, parent: Any = None) -> None:
         """QGIS asks this as a dialog opens, which is the moment to start the engine."""
         client.warm_up()
+        choose = photos.to_offer if self.TAKES_IMAGERY else photos.result_to_offer
+        layer = choose(QgsProject.instance(), utils.iface.activeLayer() if utils.iface else None)
+        if layer and (main := self.parameterDefinition("INPUT")):
+            main.setGuiDefaultValueOverride([layer.id()] if main.type() == "multilayer" else layer.id())
+
+    def addParameter(self, parameter: QgsProcessingParameterDefinition, createOutput: bool = True) -> bool:
+        """Every algorithm that writes a file gets OVERWRITE, and the question of `overwriting` in place of QGIS's."""
+        if parameter.isDestination():
+            parameter.setMetadata({"widget_wrapper": {"dontconfirmoverwrite": True}})
+            if self.parameterDefinition("OVERWRITE") is None:
+                self.add_advanced(QgsProcessingParameterBoolean("OVERWRITE", overwriting.title(), False))
+        return super().addParameter(parameter, createOutput)
+
+    def checkParameterValues(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[bool, str]:
+        given = [parameters.get(each.name()) for each in self.destinationParameterDefinitions()]
+        paths = [str(each.sink.staticValue() if hasattr(each, "sink") else each) for each in given if each]
+        problem = context.project() and overwriting.unsaved_edits(context.project(), paths, self._layers_written())
+        if self.TAKES_IMAGERY and not problem:
+            problem = photos.refusal(self.parameterAsLayerList(parameters, "INPUT", context))
+        return (False, problem) if problem else super().checkParameterValues(parameters, context)
 
     def processAlgorithm(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
+        to_all = bool(self.parameterDefinition("OVERWRITE")) and self.parameterAsBool(parameters, "OVERWRITE", context)
         try:
-            return self.work(parameters, context, feedback)
+            with overwriting.Consent(to_all, overwriting.is_a_dialogs_own(feedback)).in_force():
+                return self.work(parameters, context, feedback)
         except client.Cancelled:
             cause = None
         except QgsProcessingException as error:
@@ -68,13 +95,25 @@ class Algorithm(QgsProcessingAlgorithm):
         self.addParameter(parameter)
 
     def add_vector_outputs(self, layers: dict[str, str]) -> None:
+        """An output for each layer of the GeoPackage. As a hidden destination, a model fills in one that it needs."""
         for layer, title in layers.items():
-            self.addOutput(QgsProcessingOutputVectorLayer(output_name(layer), title))
+            parameter = geopackage(output_name(layer), title, optional=True)
+            parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagHidden)
+            self.addParameter(parameter)
+
+    def output_vectors(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> str:
+        """The GeoPackage's path: a temporary one if it was skipped, but a later step of a model needs its layers."""
+        needed = any(parameters.get(output_name(layer)) for layer in self._layers_written())
+        path = self.output_raster(name, parameters, context)
+        return path or (QgsProcessingUtils.generateTempFilename(f"{name}.gpkg") if needed else "")
+
+    def _layers_written(self) -> list[str]:
+        names = (each.name() for each in self.destinationParameterDefinitions())
+        return [name.removesuffix("_LAYER").lower() for name in names if name.endswith("_LAYER")]
 
     def output_raster(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> str:
         path = self.parameterAsOutputLayer(parameters, name, context)
-        if context.willLoadLayerOnCompletion(""):  # the batch dialog asks to load skipped outputs too
-            context.setLayersToLoadOnCompletion({k: v for k, v in context.layersToLoadOnCompletion().items() if k})
+        _do_not_load(context, "")  # the batch dialog asks to load skipped outputs too
         return path
 
     def numbers(self, names: Iterable[str], parameters: Parameters, context: QgsProcessingContext) -> Parameters:
@@ -88,13 +127,20 @@ class Algorithm(QgsProcessingAlgorithm):
         return layer
 
 
-def number(name: str, title: str, default: float | None, least: float = 0) -> QgsProcessingParameterNumber:
+def number(
+    name: str, title: str, default: float | None, least: float = 0, decimals: int = 2
+) -> QgsProcessingParameterNumber:
     """With no default, it is optional."""
     parameter = QgsProcessingParameterNumber(
         name, title, QgsProcessingParameterNumber.Type.Double, default, default is None, least
     )
-    parameter.setMetadata({"widget_wrapper": {"decimals": 2}})
+    parameter.setMetadata({"widget_wrapper": {"decimals": decimals}})
     return parameter
+
+
+def geopackage(name: str, title: str, optional: bool = False) -> QgsProcessingParameterVectorDestination:
+    """A layer's destination rather than a file's, so that a dialog, a batch and a model each say whether to load it."""
+    return QgsProcessingParameterVectorDestination(name, title, optional=optional, createByDefault=not optional)
 
 
 def absolute(path: str) -> str | None:
@@ -102,12 +148,14 @@ def absolute(path: str) -> str | None:
     return os.path.abspath(path) if path else None
 
 
-def style_on_load(context: QgsProcessingContext, source: str, name: str, style: styling.Style) -> None:
+def style_on_load(
+    context: QgsProcessingContext, source: str, name: str, style: styling.Style, shown: bool = True
+) -> None:
     if context.willLoadLayerOnCompletion(source):
         details = context.layerToLoadOnCompletionDetails(source)
         if not details.forceName:
             details.name = name
-        details.setPostProcessor(styling.Styler(style))
+        details.setPostProcessor(styling.Styler(style, shown))
 
 
 def output_name(layer: str) -> str:
@@ -115,15 +163,22 @@ def output_name(layer: str) -> str:
 
 
 def load_vectors(context: QgsProcessingContext, path: str, layers: dict[str, str], prefix: str) -> Parameters:
-    """Load a GeoPackage's layers, the first on top, and return them as outputs named after them."""
-    outputs = {}
-    for order, (layer, title) in enumerate(reversed(layers.items()), 1):
-        source = outputs[output_name(layer)] = f"{path}|layername={layer}"
-        if context.project():
+    """A GeoPackage's layers, as outputs named after them. If it is to be loaded they all are, the first on top."""
+    sources = {layer: f"{path}|layername={layer}" for layer in layers}
+    if context.willLoadLayerOnCompletion(path):
+        project = context.layerToLoadOnCompletionDetails(path).project
+        _do_not_load(context, path)
+        for order, (layer, title) in enumerate(reversed(layers.items()), 1):
             details = QgsProcessingContext.LayerDetails(
-                f"{prefix} {title}", context.project(), output_name(layer), QgsProcessingUtils.LayerHint.Vector
+                f"{prefix} {title}", project, output_name(layer), QgsProcessingUtils.LayerHint.Vector
             )
             details.forceName, details.layerSortKey = True, order
-            context.addLayerToLoadOnCompletion(source, details)
-            style_on_load(context, source, "", styling.stored)
-    return outputs
+            context.addLayerToLoadOnCompletion(sources[layer], details)
+            style_on_load(context, sources[layer], "", styling.stored)
+    return {output_name(layer): source for layer, source in sources.items()}
+
+
+def _do_not_load(context: QgsProcessingContext, source: str) -> None:
+    if context.willLoadLayerOnCompletion(source):
+        others = {key: each for key, each in context.layersToLoadOnCompletion().items() if key != source}
+        context.setLayersToLoadOnCompletion(others)

@@ -17,7 +17,6 @@ from qgis.core import (
     QgsProcessingParameterExtent,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
-    QgsProcessingParameterFileDestination,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
 )
@@ -26,7 +25,7 @@ from .. import client, models, settings, styling
 from ..raster_source import RasterSource
 from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_shapes
-from .base import Algorithm, Parameters, absolute, load_vectors, number, style_on_load
+from .base import Algorithm, Parameters, absolute, geopackage, load_vectors, number, style_on_load
 
 
 def shared_help() -> str:
@@ -43,6 +42,8 @@ def shared_help() -> str:
 
 class Mapping(Algorithm):
     """A subclass is named for its task, and says what differs."""
+
+    TAKES_IMAGERY = True
 
     def raster_outputs(self) -> dict[str, str]:
         """Each output's title, by its name. All but OUTPUT are optional, and are named for the request's fields."""
@@ -71,16 +72,12 @@ class Mapping(Algorithm):
             QgsProcessingParameterFile("MODEL_FILE", tr("Or a model file"), extension="safetensors", optional=True)
         )
         advanced(QgsProcessingParameterBand("BANDS", tr("Red, green and blue bands"), None, "INPUT", True, True))
-        advanced(number("PIXEL_SIZE", tr("True pixel size in metres, if the image has it wrong"), None))
+        advanced(number("PIXEL_SIZE", tr("True pixel size in metres, if the image has it wrong"), None, decimals=4))
         for name, (title, default) in self.vector_sizes().items():
             advanced(number(name, title, default))
         for name, title in self.raster_outputs().items():
             add(QgsProcessingParameterRasterDestination(name, title, None, name != "OUTPUT", name == "OUTPUT"))
-        add(
-            QgsProcessingParameterFileDestination(
-                "VECTORS", tr("Vector layers"), "GeoPackage (*.gpkg)", None, True, False
-            )
-        )
+        add(geopackage("VECTORS", tr("Vector layers"), optional=True))
         self.add_vector_outputs(self.vector_layers())
 
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
@@ -93,7 +90,7 @@ class Mapping(Algorithm):
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         rasters = {name: self.output_raster(name, parameters, context) for name in self.raster_outputs()}
-        vectors = self.parameterAsFileOutput(parameters, "VECTORS", context)
+        vectors = self.output_vectors("VECTORS", parameters, context)
         outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
 
         area = self._area(context)
@@ -109,15 +106,15 @@ class Mapping(Algorithm):
         }
         self._predict(request, area, feedback)
 
-        styles = {"CONFIDENCE": styling.percent}
+        # A second layer that covers everything loads unticked, or the two together would hide the photo.
+        alone = not context.willLoadLayerOnCompletion(rasters["OUTPUT"])
         for name, title in self.raster_outputs().items():
-            style_on_load(
-                context, rasters[name], f"{self.source.name} {title.lower()}", styles.get(name, styling.own_palette)
-            )
-        return {
-            **outputs,
-            **(load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}),
-        }
+            style, shown = (styling.percent, alone) if name == "CONFIDENCE" else (styling.own_palette, True)
+            style_on_load(context, rasters[name], f"{self.source.name} {title.lower()}", style, shown)
+        layers = load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}
+        if "LANDCOVER_LAYER" in layers:
+            style_on_load(context, layers["LANDCOVER_LAYER"], "", styling.stored, alone)
+        return {**outputs, **layers}
 
     def _model(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
         if chosen := self.parameterAsFile(parameters, "MODEL_FILE", context):

@@ -7,14 +7,13 @@ from typing import Any
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
-    QgsProcessingParameterFileDestination,
     QgsProcessingParameterRasterLayer,
 )
 
 from .. import client
 from ..raster_source import RasterSource
 from ..resources import tr
-from .base import Algorithm, Parameters, absolute, load_vectors, number
+from .base import Algorithm, Parameters, absolute, geopackage, load_vectors, number
 from .roads import network_help, road_layers, road_sizes
 
 
@@ -38,7 +37,7 @@ class RoadNetwork(Algorithm):
         )
         for name, (title, default) in road_sizes().items():
             self.addParameter(number(name, title, default))
-        self.addParameter(QgsProcessingParameterFileDestination("OUTPUT", tr("Road network"), "GeoPackage (*.gpkg)"))
+        self.addParameter(geopackage("OUTPUT", tr("Road network")))
         self.add_vector_outputs(road_layers())
 
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
@@ -50,7 +49,7 @@ class RoadNetwork(Algorithm):
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
-        out = self.parameterAsFileOutput(parameters, "OUTPUT", context)
+        out = self.output_vectors("OUTPUT", parameters, context)
         request = {
             "roads": self.source.file(feedback),
             "out": absolute(out),

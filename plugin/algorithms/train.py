@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,7 +28,7 @@ from .. import client, models, settings
 from ..raster_source import RasterSource
 from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_source
-from .base import Algorithm, Parameters, number
+from .base import Algorithm, Parameters, absolute, number
 
 SAVING_SECONDS = 15
 """After Cancel, the time that the engine has to score and save its model."""
@@ -37,6 +36,7 @@ SAVING_SECONDS = 15
 
 class Train(Algorithm):
     NAME = "train"
+    TAKES_IMAGERY = True
 
     def displayName(self) -> str:
         return tr("Train your own model")
@@ -83,12 +83,21 @@ class Train(Algorithm):
     def work(
         self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
+        # The run's copy of the imagery and its checkpoint can take hundreds of megabytes.
+        with tempfile.TemporaryDirectory(dir=QgsProcessingUtils.tempFolder()) as run:
+            return self._work_in(Path(run), parameters, context, feedback)
+
+    def _work_in(
+        self, run: Path, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Parameters:
         roads = QgsWkbTypes.geometryType(self.labels.wkbType()) == QgsWkbTypes.GeometryType.LineGeometry
         field = None if roads else self.parameterAsString(parameters, "FIELD", context) or self._only_text_field()
         if not roads and not field:
             raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
         outputs = {name: self.parameterAsFileOutput(parameters, name, context) for name in ("OUTPUT", "REPORT")}
-        run = Path(tempfile.mkdtemp(dir=QgsProcessingUtils.tempFolder()))
+        made = (run / "model.safetensors", run / "report.html")
+        copies = {"copies": [(str(file), absolute(path)) for file, path in zip(made, outputs.values()) if path]}
+        client.run("copy", copies, feedback)  # which, with nothing to copy yet, checks the outputs
         crs = self.sources[0].crs
         request = {
             "model": "hns-gnn" if roads else "gib-rss",
@@ -115,10 +124,7 @@ class Train(Algorithm):
         name = models.add(run / "model.safetensors", self.parameterAsString(parameters, "NAME", context))
         feedback.pushInfo(tr("The model is in the list as '{name}'.").format(name=name))
         _refresh_lists()
-        for made, path in zip((run / "model.safetensors", run / "report.html"), outputs.values()):
-            if path and made.exists():
-                Path(path).parent.mkdir(parents=True, exist_ok=True)
-                Path(shutil.copyfile(made, f"{path}.part")).replace(path)
+        client.run("copy", copies, QgsProcessingFeedback())  # also after Cancel
         return {**outputs, "MODEL": name}
 
     def _only_text_field(self) -> str | None:

@@ -232,6 +232,8 @@ def test_the_worker_outlives_a_refusal_and_ends_with_its_parent(scene, large, tm
         [sys.executable, "-m", "engine.worker"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
 
+    assert f"-{worker.pid}-" in json.loads(worker.stdout.readline())["scratch"]
+
     def ask(image, target, until):
         request = {"task": "roads", "images": str(image), "out": str(target), "model": "fast"}
         print(json.dumps({"command": "predict", "request": request}), file=worker.stdin, flush=True)

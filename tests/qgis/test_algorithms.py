@@ -20,6 +20,7 @@ from qgis.core import (
     QgsProcessingModelChildParameterSource,
     QgsProcessingModelOutput,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
     QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
@@ -143,7 +144,7 @@ def test_an_interrupted_run_leaves_the_earlier_result(how, large, scene, tmp_pat
     from landgraph.plugin import client
 
     out, feedback = tmp_path / "out.tif", Feedback()
-    out.write_bytes(b"earlier")
+    earlier = Path(shutil.copyfile(run("roads", INPUT=scene)["OUTPUT"], out)).read_bytes()
     if how == "cancel":
         feedback.progressChanged.connect(feedback.cancel)
         assert run("roads", feedback, INPUT=large, OUTPUT=str(out)) == {}
@@ -151,7 +152,7 @@ def test_an_interrupted_run_leaves_the_earlier_result(how, large, scene, tmp_pat
         feedback.progressChanged.connect(lambda: [each.process.kill() for each in client._busy])
         with pytest.raises(QgsProcessingException, match="stopped unexpectedly"):
             run("roads", feedback, INPUT=large, OUTPUT=str(out))
-    assert out.read_bytes() == b"earlier" and os.listdir(tmp_path) == ["out.tif"] and not client._busy
+    assert out.read_bytes() == earlier and os.listdir(tmp_path) == ["out.tif"] and not client._busy
     assert read(run("roads", INPUT=scene, OUTPUT=str(out))["OUTPUT"]).any()
 
 
@@ -187,7 +188,9 @@ def test_accuracy_uses_unsaved_and_selected_features(scene):
     assert [each.label for each in shown.renderer().classes()] == ["disagrees"]
 
 
-def test_a_cancelled_training_keeps_its_model_and_lists_it(scene):
+def test_a_cancelled_training_keeps_its_model_and_lists_it(scene, tmp_path):
+    notes = tmp_path / "notes.html"
+    notes.write_text("mine")
     bow_tie = QgsGeometry.fromWkt(
         f"POLYGON(({WEST} {NORTH}, {WEST + 30} {NORTH - 30}, {WEST + 30} {NORTH}, {WEST} {NORTH - 30}, {WEST} {NORTH}))"
     )
@@ -202,6 +205,9 @@ def test_a_cancelled_training_keeps_its_model_and_lists_it(scene):
     results = run(
         "train", feedback, INPUT=[scene], LABELS=polygons(rows), FIELD="kind", NAME="my/lake", REPORT="TEMPORARY_OUTPUT"
     )
+    assert not list(Path(QgsProcessingUtils.tempFolder()).rglob("checkpoint.safetensors"))
+    with pytest.raises(QgsProcessingException, match="OVERWRITE"):
+        run("train", INPUT=[scene], LABELS=polygons(rows), FIELD="kind", REPORT=str(notes))
     assert results["MODEL"] == "my_lake" and Path(results["REPORT"]).exists(), feedback.lines
     listed = QgsApplication.processingRegistry().algorithmById("landgraph:landcover").parameterDefinition("MODEL")
     assert listed.options()[:3] == ["shipped", "accurate", "fast"] and "my_lake" in listed.options()
