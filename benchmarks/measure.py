@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -15,8 +16,10 @@ import rasterio
 from rasterio.transform import from_origin
 from rasterio.windows import Window, subdivide
 
+from engine import jobs
 from engine.drawn_scene import draw_scene
 from engine.models.catalogue import CATALOGUE
+from engine.progress import Progress
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("LANDGRAPH_DATA", ROOT.parent / "shared" / "data"))
@@ -38,6 +41,11 @@ def best_seconds(work: Callable[[], object], times: int) -> float:
         work()
         laps.append(time.perf_counter() - started)
     return min(laps)
+
+
+def job(name: str, **values: object) -> Any:
+    """In this process, for its results rather than its cost."""
+    return jobs.load(name)(values | {"overwrite": True}, Progress())
 
 
 def command(name: str, *arguments: object) -> Cost:

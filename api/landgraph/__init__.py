@@ -9,6 +9,7 @@ from engine import __version__ as __version__
 from engine.api import function as _function
 from engine.errors import *  # noqa: F403
 from engine.jobs import assess as _assess
+from engine.jobs import change as _change
 from engine.jobs import check as _check
 from engine.jobs import demo as _demo
 from engine.jobs import evaluate as _evaluate
@@ -26,6 +27,7 @@ network = _function(_network.JOB)
 footprints = _function(_footprints.JOB)
 zones = _function(_zones.JOB)
 sample = _function(_sample.JOB)
+change = _function(_change.JOB)
 assess = _function(_assess.JOB)
 train = _function(_train.JOB)
 evaluate = _function(_evaluate.JOB)

@@ -35,7 +35,7 @@ class Evaluation:
     """Each class's IoU and F1, averaged over the images that have it."""
     boundary_f: dict[str, dict[int, float]]
     networks: dict[str, dict[str, float]]
-    """For roads: the `cleaned` network's and the plain `skeleton`'s scores, averaged over images."""
+    """For roads: the `cleaned` network's and the plain `skeleton`'s scores, averaged over images, and its bridges."""
 
     @staticmethod
     def of_nothing() -> "Evaluation":
@@ -82,6 +82,7 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
         boundary_f={name: boundary_f(np.sum(each, 0)) for name, each in outlines.items() if name in pooled.classes},
         networks={
             kind: _means([asdict(scores) for scores in each], "apls", "completeness", "correctness")
+            | {name: sum(getattr(scores, name) for scores in each) for name in ("bridges", "right_bridges")}
             for kind, each in networks.items()
         },
     )
@@ -94,7 +95,8 @@ def _means(rows: list[dict[str, float]], *names: str) -> dict[str, float]:
 def _score_networks(
     sample: Sample, truth: NDArray[np.bool_], percent: NDArray[np.uint8], known: NDArray[np.bool_]
 ) -> dict[str, NetworkScores]:
-    def lines(values: NDArray, settings: VectorSettings | None) -> NDArray[np.object_]:
+    def lines(values: NDArray, settings: VectorSettings | None) -> tuple[NDArray[np.object_], NDArray[np.bool_]]:
+        """With which of them bridge a gap."""
         with tempfile.TemporaryDirectory() as folder:
             path, grid = Path(folder, "roads.tif"), Grid(*sample.shape, None, Affine.identity())
             tags = pixel_size_tags(sample.pixel_size_m or 1, grid)
@@ -102,13 +104,14 @@ def _score_networks(
                 writer.write(grid.window, np.where(known, values, NODATA).astype(np.uint8))
             with closing(RoadMap(path)) as roads:
                 try:
-                    return in_metres(build_network(roads, settings, Progress()).lines, roads)
+                    network = build_network(roads, settings, Progress())
                 except NoiseError:  # of a model that has learned nothing yet
-                    return np.empty(0, object)
+                    return np.empty(0, object), np.empty(0, bool)
+                return in_metres(network.lines, roads), network.bridged
 
     # The truth is only traced: cleaning it would favour the cleaned prediction.
-    true = lines(truth * 100, None)
+    true, _ = lines(truth * 100, None)
     return {
-        "cleaned": score_network(true, lines(percent, VectorSettings())),
-        "skeleton": score_network(true, lines(percent, None)),
+        "cleaned": score_network(true, *lines(percent, VectorSettings())),
+        "skeleton": score_network(true, *lines(percent, None)),
     }

@@ -96,6 +96,8 @@ def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progre
         from engine.vectors import geopackage  # slow to import, and often not wanted
 
         geopackage.check(job.vectors, pixels, segmenters[0].task.vector_layers)
+        if existing := job.vector_settings.existing:
+            segmenters[0].task.check_existing(existing, imagery.grid.cropped(stream.window), job.vectors)
     progress.note(f"Image: {size}; {imagery.describe()}; {describe_pixels(stream)}.")
     progress.note(f"Running {job.model.name} ({stream.card.architecture.upper()}) on {stream.place}.")
     return stream

@@ -20,9 +20,8 @@ def write_rasters(
     with ExitStack() as stack:
         writers = {}
         for layer, path in paths.items():
-            writer = ResultWriter(
-                path, kept.get(layer, kept["classes"]), grid, legends[layer], tags, kept=layer in kept
-            )
+            shown_as = kept.get(layer) or kept.get("classes", path)
+            writer = ResultWriter(path, shown_as, grid, legends[layer], tags, kept=layer in kept)
             writers[layer] = stack.enter_context(closing(writer))
         started, mapped, estimated = time.monotonic(), False, False
         for blocks, done in stack.enter_context(closing(stream.blocks(paths.keys()))):

@@ -18,6 +18,7 @@ COMMANDS = (
     "footprints",
     "zones",
     "sample",
+    "change",
     "assess",
     "train",
     "evaluate",

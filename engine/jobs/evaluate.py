@@ -56,7 +56,10 @@ def _lines(found: "Evaluation") -> list[str]:
         means, shown = found.mean_over_images[name], " ".join(f"{each:.3f}" for each in by_tolerance.values())
         lines.append(f"{name}: by image IoU {means['iou']:.3f}, F1 {means['f1']:.3f}; boundary F at 1 to 5 px {shown}")
     for kind, scores in found.networks.items():
-        lines.append(f"Network, {kind}: " + ", ".join(f"{name} {value:.3f}" for name, value in scores.items()))
+        parts = [f"{name} {scores[name]:.3f}" for name in ("apls", "completeness", "correctness")]
+        if bridges := scores["bridges"]:
+            parts.append(f"{scores['right_bridges'] / bridges:.0%} of {bridges:,} bridged gaps right")
+        lines.append(f"Network, {kind}: {', '.join(parts)}")
     return lines
 
 

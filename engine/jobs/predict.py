@@ -64,6 +64,8 @@ def run(request: PredictRequest, progress: Progress) -> PredictResult:
     from engine.inference.prediction import predict
     from engine.models import catalogue
 
+    if request.existing and not request.vectors:
+        raise OptionError("The roads that your layer lacks go in a GeoPackage. Name one with --vectors.")
     model = catalogue.choose(request.model, request.task, progress)
     first, *others = predictions = [_prediction(request, image, model) for image in request.images]
     if others:

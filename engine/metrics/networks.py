@@ -26,16 +26,23 @@ class NetworkScores:
     """The share of the found length that is true."""
     true_metres: float
     found_metres: float
+    bridges: int = 0
+    """The found lines that bridge a gap."""
+    right_bridges: int = 0
+    """Those of them that follow a true road."""
 
 
-def score_network(truth: Lines, found: Lines) -> NetworkScores:
+def score_network(truth: Lines, found: Lines, bridged: NDArray[np.bool_] | None = None) -> NetworkScores:
+    bridges = found[:0] if bridged is None else found[bridged]
     truth, found = (each[shapely.length(each) > 0] for each in (truth, found))  # a tiny loop simplifies to a point
     lengths = [float(shapely.length(each).sum()) for each in (truth, found)]
     if not all(lengths):
-        return NetworkScores(0.0, 0.0, 0.0, *lengths)
+        return NetworkScores(0.0, 0.0, 0.0, lengths[0], lengths[1], len(bridges))
     there, back = _path_similarity(truth, found), _path_similarity(found, truth)
     apls = 2 * there * back / (there + back) if there + back else 0.0
-    return NetworkScores(apls, share_near(truth, found), share_near(found, truth), *lengths)
+    completeness, correctness = share_near(truth, found), share_near(found, truth)
+    right = int(on_true_roads(bridges, truth).sum())
+    return NetworkScores(apls, completeness, correctness, lengths[0], lengths[1], len(bridges), right)
 
 
 def share_near(lines: Lines, others: Lines) -> float:

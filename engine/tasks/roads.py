@@ -13,6 +13,7 @@ from engine.metrics.counts import Scores
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard
 from engine.networks.output import Output
 from engine.progress import Progress
+from engine.rasters.grid import Grid
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.tasks.losses import road_terms
@@ -63,6 +64,11 @@ class Roads(Task):
 
     def vector_inputs(self, card: ModelCard) -> list[Layer]:
         return [layer for layer in self.legends(card) if layer != "classes"]
+
+    def check_existing(self, source: str, grid: Grid, out: Path) -> None:
+        from engine.vectors.roads.layers import check_update
+
+        check_update(out, grid, source)
 
     def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
         from engine.vectors.roads.layers import write_roads

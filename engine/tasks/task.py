@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
+from engine.errors import OptionError
 from engine.metrics.counts import Scores
 from engine.models.card import MapClass, ModelCard
 from engine.networks.output import Output
 from engine.progress import Progress
+from engine.rasters.grid import Grid
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.vectors.settings import VectorSettings
@@ -59,6 +61,10 @@ class Task(ABC):
     @abstractmethod
     def vector_inputs(self, card: ModelCard) -> list[Layer]:
         """The raster layers that `vectorise` reads."""
+
+    def check_existing(self, source: str, grid: Grid, out: Path) -> None:
+        """Refuse, before any mapping, a layer of the user's that the vectors cannot be compared with."""
+        raise OptionError("Only roads are compared with an existing layer. Leave it out.")
 
     @abstractmethod
     def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from engine import defaults
-from engine.options import Flag, options
+from engine.options import Flag, Source, options
 
 Size = Annotated[float, Field(ge=0, le=1_000_000), Flag("SIZE")]
 
@@ -24,3 +24,7 @@ class VectorSettings:
     """The shortest road that joins no other, in metres."""
     max_gap: Size = defaults.MAX_GAP
     """The longest gap in a road to bridge, in metres."""
+    existing: Source | None = None
+    """Your own road lines, which are left as they are. Adds the layers missing_roads and unseen_roads."""
+    tolerance: Annotated[float, Field(ge=1, le=100), Flag("METRES")] = defaults.ROAD_TOLERANCE
+    """How far one of your lines may lie from the middle of its road."""

@@ -96,6 +96,14 @@ def landcover_style(classes: Sequence[MapClass]) -> str:
     return _style([(each.value, each.name, _fill(",".join(map(str, (*each.rgb, 255))))) for each in classes], "class")
 
 
+def changes_style(classes: Sequence[MapClass]) -> str:
+    """In the colour of the new class, and faint enough to check against the photo."""
+    symbols = [_outlined(",".join(map(str, (*each.rgb, 110))), "255,234,0,255", 0.4) for each in classes]
+    return _style(
+        [(each.value, f"now {each.name}", symbol) for each, symbol in zip(classes, symbols, strict=True)], "to_class"
+    )
+
+
 CENTRELINES = _style(
     [(0, "road", _line("214,40,40,255", 0.5)), (1, "bridged gap, to review", _line("255,0,255,255", 0.8, "dot"))],
     'if("bridged", 1, 0)',

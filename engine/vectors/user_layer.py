@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 
 from engine.rasters.grid import Grid
-from engine.rasters.placing import Geometries, made_valid, placed
+from engine.rasters.placing import Geometries, made_valid, placed, search_box
 from engine.rasters.vector_layer import opened_layer
 
 _TIME_ZONE = re.compile(r"T.*[Z+-]")
@@ -49,10 +49,11 @@ class UserLayer:
         return placed(self.geometries(), grid, self.crs, self.source)
 
 
-def read_layer(source: str) -> UserLayer:
-    """`source` is a file, or FILE|layername=NAME."""
+def read_layer(source: str, near: Grid | None = None) -> UserLayer:
+    """`source` is a file, or FILE|layername=NAME. Features far from the raster `near` may be left out."""
     with opened_layer(source) as layer:
-        meta, ids, shapes, values = layer.read(return_fids=True, datetime_as_string=True)
+        box = search_box(near, layer.crs) if near else None
+        meta, ids, shapes, values = layer.read(bbox=box, return_fids=True, datetime_as_string=True)
         columns = {}
         # QGIS shows a layer's key as a field, and it may be the parcel's number.
         key = layer.info["fid_column"]

@@ -45,13 +45,13 @@ class Conflation:
 
 
 def conflate(
-    network: Network, roads: RoadMap, existing: Lines, tolerance: float, settings: VectorSettings, progress: Progress
+    network: Network, roads: RoadMap, existing: Lines, settings: VectorSettings, progress: Progress
 ) -> Conflation:
     found = in_metres(network.lines, roads)
     ours, theirs = Stations.along_lines(found), Stations.along_lines(existing)
-    offset = offset_to(ours, theirs, tolerance)
+    offset = offset_to(ours, theirs, settings.tolerance)
     progress.advance(0.2)
-    known, seen = matched(ours.moved(offset), theirs, tolerance)
+    known, seen = matched(ours.moved(offset), theirs, settings.tolerance)
     progress.advance(0.6)
 
     first, last = ours.stretches(_without_crossings(ours, ~known))
@@ -60,7 +60,7 @@ def conflate(
     # A road that goes on in the user's layer is joined to it. Any other end is, only if it all but touches it.
     degree = np.append(network.degree, 2).take(nodes, mode="clip")
     goes_on = np.bincount(nodes.ravel())[nodes] < degree
-    targets = _targets(ours.places[tips] + offset, nodes, goes_on, existing, tolerance)
+    targets = _targets(ours.places[tips] + offset, nodes, goes_on, existing, settings.tolerance)
     joined = np.isfinite(targets[..., 0])
     lengths = ours.along[last] - ours.along[first]
     kept = _worth_adding(nodes, joined, lengths, settings)

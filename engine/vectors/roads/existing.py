@@ -19,8 +19,6 @@ from engine.vectors.roads.conflation import conflate
 from engine.vectors.settings import VectorSettings
 from engine.vectors.user_layer import read_layer
 
-TOLERANCE = 10.0
-
 
 @dataclass(frozen=True)
 class ExistingRoads:
@@ -29,13 +27,11 @@ class ExistingRoads:
     rows: Indices
     """The feature that each line is a part of."""
     columns: dict[str, NDArray]
-    tolerance: float
-    """In metres: how far a line may be from the middle of its road."""
 
     @staticmethod
-    def read(source: str, grid: Grid, tolerance: float = TOLERANCE) -> "ExistingRoads":
+    def read(source: str, grid: Grid) -> "ExistingRoads":
         """Points and polygons among the lines, as OpenStreetMap has them, are left out."""
-        layer = read_layer(source)
+        layer = read_layer(source, near=grid)
         parts, rows = layer.on_grid(grid), np.arange(len(layer))
         for _ in range(2):  # a collection may hold multi-parts
             parts, owners = shapely.get_parts(parts, return_index=True)
@@ -43,7 +39,7 @@ class ExistingRoads:
         lines = (shapely.get_dimensions(parts) == 1) & (shapely.length(parts) > 0)
         if not lines.any() and (not shapely.is_empty(parts).all() or layer.kind.endswith(("Point", "Polygon"))):
             raise InputError(f"{source} has no lines. Choose a layer of road centrelines.")
-        return ExistingRoads(parts[lines], rows[lines], layer.columns, tolerance)
+        return ExistingRoads(parts[lines], rows[lines], layer.columns)
 
 
 @dataclass(frozen=True)
@@ -51,10 +47,10 @@ class RoadUpdate:
     """How the roads in the image differ from the user's."""
 
     missing_lines: int
-    missing_km: float
+    missing_km: float | None
     unseen_lines: int
-    unseen_km: float
-    offset_m: float
+    unseen_km: float | None
+    offset_m: float | None
     """How far the user's lines lie from the roads in the image, on the whole."""
 
 
@@ -67,8 +63,8 @@ def write_update(
     progress: Progress,
 ) -> RoadUpdate:
     if not len(existing.lines):
-        progress.note("None of your lines is on this map, so every road is missing. Is their coordinate system right?")
-    found = conflate(network, roads, in_metres(existing.lines, roads), existing.tolerance, settings, progress)
+        progress.warn("None of your lines is on this map, so every road is missing. Is their coordinate system right?")
+    found = conflate(network, roads, in_metres(existing.lines, roads), settings, progress)
     missing, unseen = in_pixels(found.missing.lines, roads), in_pixels(found.unseen.lines, roads)
     missing_m, unseen_m = lengths_m(missing, roads), lengths_m(unseen, roads)
     columns = {"length_m": missing_m, **network.columns(roads, found.missing.source), "joined_ends": found.joined_ends}
@@ -76,5 +72,7 @@ def write_update(
     theirs = {name: values[existing.rows[found.unseen.source]] for name, values in existing.columns.items()}
     theirs[unused_name("unseen_m", theirs)] = unseen_m
     package.write("unseen_roads", "LineString", package.encode(unseen), theirs)
-    offset = math.hypot(*found.offset) if roads.is_measured else math.nan
+    if not roads.is_measured:
+        return RoadUpdate(len(missing), None, len(unseen), None, None)
+    offset = math.hypot(*found.offset)
     return RoadUpdate(len(missing), float(missing_m.sum()) / 1000, len(unseen), float(unseen_m.sum()) / 1000, offset)
