@@ -80,7 +80,7 @@ def read_split(folder: Path, split: str, bands: Sequence[str] = COLOURS, *, may_
     if missing and not (may_lack_labels and len(missing) == len(pairs)):
         where = f"as in {layout.benchmark.example}" if layout.benchmark else f"of the same name in {split}/labels"
         raise DatasetError(f"{missing[0]} has no label. Add one, {where}.")
-    options = ReadOptions()
+    options = ReadOptions(bands=layout.scheme.bands)
     if layout.benchmark:
         # Blank parts are only in the training tiles, and a white roof elsewhere must be scored.
         blank = [(255, 255)] * (layout.benchmark.white_is_blank and split == "train")
@@ -90,6 +90,11 @@ def read_split(folder: Path, split: str, bands: Sequence[str] = COLOURS, *, may_
         _sample(image.relative_to(common).with_suffix("").as_posix(), image, layout, options, bands) for image in pairs
     ]
     return Split(folder.resolve().name, layout.scheme, samples, bool(layout.benchmark))
+
+
+def images_in(folders: Sequence[str], split: str) -> list[tuple[str, ReadOptions]]:
+    layouts = [find_split(Path(folder), split) for folder in folders]
+    return [(str(image), ReadOptions(bands=layout.scheme.bands)) for layout in layouts for image in layout.pairs]
 
 
 def _unplaced(shape: tuple[int, int]) -> Grid:

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError, model_validator
 
 from engine.errors import DatasetError
+from engine.models.broad_classes import members, scored_classes
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, ClassValue, MapClass, name_key
-from engine.options import Positive, first_problem
+from engine.options import Count, Positive, first_problem
 
 
 class PartialLabel(BaseModel):
@@ -26,6 +27,7 @@ class ClassesFile(BaseModel):
     partial: list[PartialLabel] = []
     ignore: ClassValue | None = None
     pixel_size_m: Positive | None = None
+    bands: tuple[Count, ...] | None = None
 
     @property
     def meanings(self) -> list[tuple[int, frozenset[str]]]:
@@ -56,6 +58,8 @@ class LabelScheme:
     """Labels are pictures in the classes' colours."""
     unscored: frozenset[str] = frozenset()
     """Classes that a benchmark's published means leave out."""
+    bands: tuple[int, ...] | None = None
+    """The images' red, green and blue, where they do not say."""
 
     @staticmethod
     def read(path: Path) -> "LabelScheme":
@@ -69,7 +73,7 @@ class LabelScheme:
             place, problem = first_problem(error) if isinstance(error, ValidationError) else ((), error)
             where = f" at {'/'.join(map(str, place))}" if place else ""
             raise DatasetError(f"{path} is not a valid list of classes{where}: {problem}. Correct it.") from error
-        return LabelScheme(file.classes, dict(file.meanings), file.pixel_size_m)
+        return LabelScheme(file.classes, dict(file.meanings), file.pixel_size_m, bands=file.bands)
 
     def decode_colours(self, picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """The nearest colour's class, as some official labels are a few levels off. Black, if no class, is 0."""
@@ -81,15 +85,26 @@ class LabelScheme:
     def allowed(self, classes: Sequence[MapClass]) -> NDArray[np.bool_]:
         """[256 label values, model classes]: what such a pixel may be. All true where it says nothing."""
         table = np.ones((256, len(classes)), bool)
+        parts = self._members(classes)
         for value, names in self.meanings.items():
-            if tuple(classes) == ROAD_CLASSES:
-                roads = self._road_names()
-                row = [bool(names - roads), bool(names & roads)]
-            else:
-                row = [name_key(each.name) in names for each in classes]
-            if any(row):
-                table[value] = row
+            known = [parts[name] for name in names if parts[name]]
+            # "A or B" does not make a pixel A, if the model only lacks B.
+            if len(known) >= min(len(names), 2) > 0:
+                table[value] = np.isin(np.arange(len(classes)), np.concatenate(known))
         return table
+
+    def scored(self, classes: Sequence[MapClass]) -> dict[str, list[int]]:
+        """The names that a model of these classes is scored by, each with the classes that count as it."""
+        return scored_classes(classes, [each.name for each in self.classes])
+
+    def _members(self, classes: Sequence[MapClass]) -> dict[str, list[int]]:
+        names = [name_key(each.name) for each in self.classes]
+        if tuple(classes) == ROAD_CLASSES:
+            return {name: [int(name in self._road_names())] for name in names}
+        parts = {name: members(name, classes) for name in names}
+        if parts.get("background") == []:
+            parts["background"] = sorted(set(range(len(classes))).difference(*parts.values()))
+        return parts
 
     def _road_names(self) -> set[str]:
         named = {name_key(each.name) for each in self.classes} & ROAD_NAMES

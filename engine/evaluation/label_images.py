@@ -18,9 +18,12 @@ def write_label_images(segmenter: Segmenter, split: Split, out: Path, progress: 
     table = np.zeros((256, 3) if scheme.by_colour else 256, np.uint8)
     if not scheme.by_colour:
         table[:] = next((value for value, names in scheme.meanings.items() if not names), 0)
-    for each in reversed(scheme.classes):
-        if allowed[each.value].sum() == 1:
-            table[classes[allowed[each.value].argmax()].value] = each.rgb if scheme.by_colour else each.value
+    # The narrowest label that covers a class is written last.
+    for each in sorted(scheme.classes[::-1], key=lambda each: -allowed[each.value].sum()):
+        if not allowed[each.value].all():
+            table[np.array([own.value for own in classes])[allowed[each.value]]] = (
+                each.rgb if scheme.by_colour else each.value
+            )
     paths = [out / f"{sample.name}.png" for sample in split.samples]
     check_outputs(paths, [path for sample in split.samples for path in (sample.image, sample.label) if path])
     for number, (sample, path) in enumerate(zip(split.samples, paths, strict=True), 1):

@@ -45,9 +45,11 @@ class Evaluation:
 
 def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluation:
     card, task = segmenter.card, segmenter.task
-    names, is_class = [each.name for each in card.classes], task.class_table(card)
-    allowed = split.scheme.allowed(card.classes)
-    exact = allowed & (allowed.sum(1, keepdims=True) == 1)
+    names, is_class, allowed = (
+        split.scheme.scored(card.classes),
+        task.class_table(card),
+        split.scheme.allowed(card.classes),
+    )
     counts: dict[str, NDArray[np.int64]] = {}
     outlines: dict[str, list[NDArray[np.int64]]] = defaultdict(list)
     networks: dict[str, list[NetworkScores]] = defaultdict(list)
@@ -56,9 +58,10 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
             layer = Stream(imagery, segmenter).whole(task.scored_layer)
         labels, seen = sample.read_labels(), layer != NODATA
         counts[sample.name] = confusion_matrix(labels, layer) @ is_class
-        for index in range(1 if task.fixed_classes else 0, len(names)):  # background has the same outline as the rest
-            truth, known = exact[:, index][labels], (exact | ~allowed)[:, index][labels] & seen
-            outlines[names[index]].append(boundary_counts(truth, is_class[:, index][layer], known))
+        for name in list(names)[1 if task.fixed_classes else 0 :]:  # background has the same outline as the rest
+            may_be, may_not_be = allowed[:, names[name]].any(1), np.delete(allowed, names[name], 1).any(1)
+            truth, known = (~may_not_be)[labels], (may_be != may_not_be)[labels] & seen
+            outlines[name].append(boundary_counts(truth, is_class[:, names[name]].any(1)[layer], known))
         if task.has_network and (truth & known).any():
             for kind, scores in _score_networks(sample, truth, layer, known).items():
                 networks[kind].append(scores)

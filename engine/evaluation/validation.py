@@ -22,13 +22,18 @@ def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], dev
     """The card with its scores, and their mean by `shares`: of the task's headline score."""
     card = replace(model.card, threshold=0.5)
     segmenter = Segmenter(TorchRuntime(Model(card, copy.deepcopy(model.network)), device))
-    task, names = segmenter.task, [each.name for each in card.classes]
+    task = segmenter.task
     matrices = [_confusion_matrix(split, segmenter, task.scored_layer) for split in splits]
     tables = [split.scheme.allowed(card.classes) for split in splits]
 
     def scored(percent: int) -> list[Scores]:
         return [
-            score(counts @ task.class_table(card, percent), allowed, names, split.scheme.unscored)
+            score(
+                counts @ task.class_table(card, percent),
+                allowed,
+                split.scheme.scored(card.classes),
+                split.scheme.unscored,
+            )
             for counts, allowed, split in zip(matrices, tables, splits, strict=True)
         ]
 

@@ -38,5 +38,5 @@ def result_tags(stream: Stream, model: ChosenModel, *, on_cluster: bool = False)
     }
     if imagery.options.pixel_size_m or stream.pixel_size_m is None:
         size = imagery.options.pixel_size_m or card.pixel_size_m[1]
-        tags |= pixel_size_tags(size, imagery.grid.cropped(stream.window))
+        tags |= pixel_size_tags(size, imagery.grid.cropped(stream.window), assumed=stream.pixel_size_m is None)
     return tags

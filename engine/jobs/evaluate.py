@@ -24,9 +24,12 @@ class EvaluateRequest(RunsModel):
     """The part to score."""
     predictions: Folder | None = None
     """Write label images there, as for a test split that has no labels."""
+    skip_unmatched: bool = False
+    """Leave out the dataset's classes that the model lacks."""
 
 
 def run(request: EvaluateRequest, progress: Progress) -> "Evaluation":
+    from engine.datasets.class_checks import check_can_be_scored, lacking_classes
     from engine.datasets.folder import read_split
     from engine.evaluation.label_images import write_label_images
     from engine.evaluation.model_scores import Evaluation, evaluate
@@ -36,6 +39,10 @@ def run(request: EvaluateRequest, progress: Progress) -> "Evaluation":
     model = catalogue.choose(request.model, None, progress)
     segmenter = load_segmenter(model.path, request.device, progress, flips=request.flips)
     split = read_split(request.data, request.split, segmenter.card.bands, may_lack_labels=True)
+    if split.samples[0].label is not None:
+        check_can_be_scored(split, segmenter.card, skip_unmatched=request.skip_unmatched)
+        if lacking := lacking_classes(split, segmenter.card):
+            progress.warn(f"Left out, as the model lacks them: {', '.join(lacking)}.")
     if request.predictions:
         write_label_images(segmenter, split, request.predictions, progress)
         progress.note(f"Wrote {len(split.samples)} label images to {request.predictions}.")

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 
-from engine.datasets.folder import Split
+from engine.datasets.folder import Split, images_in
 from engine.models import catalogue
 from engine.models import file as model_file
+from engine.models.broad_classes import BROAD_CLASSES
 from engine.models.card import MapClass, ModelCard, name_key
 from engine.models.file import Model
 from engine.networks.registry import ARCHITECTURES
 from engine.progress import Progress
+from engine.rasters.band_scales import with_scales
 from engine.rasters.bands import COLOURS
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import last_model
@@ -32,6 +34,13 @@ def bands_of(plan: Plan, parent: Model | None) -> tuple[str, ...]:
     return COLOURS + tuple(f"band {number}" for number in plan.extra_bands)
 
 
+def scaled_bands(plan: Plan, parent: Model | None) -> tuple[str, ...]:
+    """`bands_of`, with a scale from the plan's data for each band that it adds."""
+    if not plan.extra_bands:
+        return bands_of(plan, parent)
+    return with_scales(bands_of(plan, parent), images_in(plan.data, "train") + images_in(plan.val or plan.data, "val"))
+
+
 def starting_card(plan: Plan, progress: Progress) -> ModelCard:
     """What is known of the model before its data is: its bands, and the classes and pixel sizes that it starts with."""
     parent = parent_of(plan, progress)
@@ -46,7 +55,7 @@ def _normalisation(bands: Sequence[str]) -> tuple[tuple[float, ...], tuple[float
 
 
 def new_model(plan: Plan, parent: Model | None, splits: Sequence[Split], progress: Progress | None = None) -> Model:
-    architecture, bands = ARCHITECTURES[plan.architecture], bands_of(plan, parent)
+    architecture, bands = ARCHITECTURES[plan.architecture], tuple(splits[0].samples[0].bands)
     inherited = parent.card.settings if parent else {}
     if parent and parent.card.architecture != plan.architecture:
         inherited = {"encoder": parent.card.network_settings.encoder}
@@ -67,7 +76,10 @@ def new_model(plan: Plan, parent: Model | None, splits: Sequence[Split], progres
 def merged_classes(splits: Sequence[Split]) -> tuple[MapClass, ...]:
     """Every dataset's classes, matched by name. Each keeps its value unless that is taken, or is no-data's."""
     merged: dict[str, MapClass] = {}
-    for each in (each for split in splits for each in split.scheme.classes):
+    named = [{name_key(each.name) for each in split.scheme.classes} for split in splits]
+    # Beside a dataset of low vegetation and trees, another's "vegetation" is either of them, and no class itself.
+    covered = {name for name, parts in BROAD_CLASSES.items() if any(set(parts) <= names for names in named)}
+    for each in (each for split in splits for each in split.scheme.classes if name_key(each.name) not in covered):
         taken = {255, *(known.value for known in merged.values())}
         value = min(set(range(1, 255)) - taken) if each.value in taken else each.value
         merged.setdefault(name_key(each.name), replace(each, value=value))

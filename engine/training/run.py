@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from engine.datasets.class_checks import check_all_labelled
 from engine.datasets.crops import CropSampler, Variety
 from engine.datasets.folder import read_split
 from engine.datasets.loader import batches
@@ -24,7 +25,7 @@ from engine.runtimes.torch_runtime import TorchRuntime
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import last_model
 from engine.training.distributed import ProcessGroup
-from engine.training.new_model import bands_of, new_model, parent_of
+from engine.training.new_model import merged_classes, new_model, parent_of, scaled_bands
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
@@ -57,8 +58,9 @@ class Run:
         self.out, self.progress, checkpoint = out, progress if group.is_main else Progress(), out / CHECKPOINT_FILE
         resumed = last_model(checkpoint, self.progress) if resume and checkpoint.exists() else None
         parent = resumed or parent_of(plan, self.progress)
+        bands = resumed.card.bands if resumed else scaled_bands(plan, parent)
         training, self.validation = (
-            [read_split(Path(folder), part, bands_of(plan, parent)) for folder in folders]
+            [read_split(Path(folder), part, bands) for folder in folders]
             for part, folders in (("train", plan.data), ("val", plan.val or plan.data))
         )
         if plan.epochs and not plan.steps:
@@ -67,6 +69,8 @@ class Run:
         self.plan = plan
         torch.manual_seed(plan.seed)
         model = resumed or new_model(plan, parent, training, self.progress)
+        if not resumed:
+            check_all_labelled(training, TASKS[model.card.task].fixed_classes or merged_classes(training))
         shares = plan.shares or [1.0] * len(training)
         self.shares = [1.0] * len(plan.val) if plan.val else shares
         variety = Variety(plan.plain_crops, plan.zoom, plan.augment, plan.synthesis)

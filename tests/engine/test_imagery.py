@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from rasterio.windows import Window
-from scenes import save
+from scenes import read_layer, run, save
 from scipy import ndimage
 
 from engine.errors import InputError
@@ -124,3 +124,20 @@ def test_exposure_is_one_decision_for_the_whole_raster(pixels, tmp_path):
         whole, part = imagery.read().pixels, imagery.read(Window(300, 300, 50, 50)).pixels
         assert "exposure corrected" in imagery.describe()
     assert (whole[:, 300:350, 300:350] == part).all() and whole.std() > 0.8 * pixels.std()
+
+
+def test_a_picture_with_no_pixel_size_gets_no_sizes(pixels, tmp_path):
+    picture = save(tmp_path / "in.png", pixels[:, :160, :160], driver="PNG", crs=None, transform=None)
+    vectors = tmp_path / "out.gpkg"
+
+    def columns(task, *more):
+        log = run("predict", task, picture, "--model=fast", "--out", tmp_path / "out.tif", "--vectors", vectors, *more)
+        found = read_layer(vectors, {"landcover": "landcover_summary", "roads": "centrelines"}[task])[1]
+        return found, " ".join(log.notes)
+
+    summary, log = columns("landcover")
+    assert np.isnan(summary["hectares"]).all() and summary["percent"].sum() == pytest.approx(100) and " ha " not in log
+    assert np.isnan(read_layer(vectors, "landcover")[1]["area_m2"]).all()
+    lines, log = columns("roads")
+    assert len(lines["length_m"]) and np.isnan([lines["length_m"], lines["width_m"]]).all() and " km " not in log
+    assert columns("landcover", "--pixel-size=0.5")[0]["hectares"].sum() == pytest.approx(0.64)

@@ -116,7 +116,7 @@ def test_datasets_merge_by_name_with_extra_bands_and_small_images(tmp_path):
     )
     card = model_file.load(tmp_path / "run/model.safetensors").card
     assert [(each.value, each.name) for each in card.classes] == [(0, "field"), (1, "Road"), (7, "water")]
-    assert card.bands == ("red", "green", "blue", "band 4")
+    assert card.bands == ("red", "green", "blue", "band 4 from 0 to 255")
 
 
 @pytest.mark.parametrize("cached", [True, False])
