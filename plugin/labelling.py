@@ -29,21 +29,59 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
+from .algorithms.sample import FIELD, LAYER, SAMPLED_MAP, is_sample
 from .resources import tr
 
-FIELD = "class"
-SAMPLED_MAP = "landgraph/sampled_map"
-"""A property of the layer: the source of the map that its points were drawn from."""
 SCALE = 400
 
 
 def class_names(layer: QgsMapLayer | None) -> list[str]:
     """The pick list of a layer of sample points. Empty for any other layer."""
-    if not isinstance(layer, QgsVectorLayer) or not layer.source().endswith("|layername=sample"):
+    if not isinstance(layer, QgsVectorLayer) or not is_sample(layer.fields()):
         return []
-    index = layer.fields().lookupField(FIELD)
-    choices = layer.editorWidgetSetup(index).config().get("map", []) if index >= 0 else []
+    choices = layer.editorWidgetSetup(layer.fields().lookupField(FIELD)).config().get("map", [])
     return [name for choice in choices for name in choice.values()] if isinstance(choices, list) else []
+
+
+class Labelling:
+    """Opens the panel from the menu, and offers it when points that need labels are added to the project."""
+
+    def __init__(self, iface: Any) -> None:
+        self.iface = iface
+        self.panel: LabelPanel | None = None
+        QgsProject.instance().layersAdded.connect(self.offer)
+
+    def unload(self) -> None:
+        QgsProject.instance().layersAdded.disconnect(self.offer)
+        self.close()
+
+    def offer(self, layers: list[QgsMapLayer]) -> None:
+        if any(class_names(layer) and not all(each[FIELD] for each in layer.getFeatures()) for layer in layers):
+            self.message = self.iface.messageBar().createMessage("LandGraph", tr("The sample points need labels."))
+            self.button = _button(tr("Label them"), "", self.accept_offer)
+            self.message.layout().addWidget(self.button)
+            self.iface.messageBar().pushWidget(self.message, duration=0)
+
+    def accept_offer(self) -> None:
+        self.iface.messageBar().popWidget()
+        self.open()
+
+    def open(self) -> None:
+        """For the active layer, or else the top one that is a sample."""
+        self.close()
+        layers = [self.iface.activeLayer(), *QgsProject.instance().layerTreeRoot().layerOrder()]
+        layer = next((each for each in layers if class_names(each) and each.featureCount() > 0), None)
+        if layer is None:
+            text = tr("This project has no sample points. Run Draw sample points, or add the file that it made.")
+            self.iface.messageBar().pushInfo("LandGraph", text)
+        else:
+            self.panel = LabelPanel(self.iface, layer)
+
+    def close(self) -> None:
+        if self.panel:
+            self.panel.close()
+            self.panel.deleteLater()
+        self.panel = None
 
 
 class LabelPanel(QDockWidget):
@@ -159,7 +197,7 @@ class LabelPanel(QDockWidget):
         except sqlite3.Error:
             self.warn(tr("Cannot write {path}. Choose a folder that you can write to."), path)
             return
-        self.layer.setDataSource(f"{path}|layername=sample", self.layer.name(), "ogr")
+        self.layer.setDataSource(f"{path}|layername={LAYER}", self.layer.name(), "ogr")
         self.show_point()
 
     def warn(self, text: str, path: str) -> None:

@@ -10,7 +10,9 @@ from qgis.core import QgsApplication
 from qgis.PyQt.QtWidgets import QAction, QDialog, QMenu, QPushButton, QToolButton
 
 from . import client
+from .algorithms.groups import groups
 from .install import environment
+from .labelling import Labelling
 from .provider import Provider
 from .resources import icon, tr
 from .settings_dialog import SettingsDialog
@@ -32,10 +34,15 @@ class LandGraphPlugin:
         # Slots are bound methods, and their widgets are kept here: PyQt crashes on a slot that was collected.
         menu = self.menu = QMenu("LandGraph", self.iface.mainWindow())
         menu.setIcon(icon("landgraph"))
-        for name in ("landcover", "roads", "roadnetwork", "accuracy", "train"):
-            title = QgsApplication.processingRegistry().algorithmById(f"landgraph:{name}").displayName()
-            menu.addAction(icon(name), f"{title}…").setData(name)
-        menu.addSeparator()
+        self.labelling = Labelling(self.iface)
+        for group in groups():
+            for name in group.algorithms:
+                algorithm = QgsApplication.processingRegistry().algorithmById(f"landgraph:{name}")
+                if algorithm and name != "setup":  # Settings has that
+                    menu.addAction(icon(name), f"{algorithm.displayName()}…").setData(name)
+                if name == "sample":
+                    menu.addAction(icon(name), tr("Label sample points")).setData("label")
+            menu.addSeparator()
         menu.addAction(icon("setup"), tr("Settings…"))
         menu.triggered.connect(self.open)
         entry = self.iface.rasterMenu().addMenu(menu)
@@ -50,6 +57,7 @@ class LandGraphPlugin:
             partial(self.iface.rasterMenu().removeAction, entry),
             partial(self.iface.removeToolBarIcon, self.iface.addToolBarWidget(button)),
             menu.deleteLater,
+            self.labelling.unload,
         ]
         if environment.problem():
             self.offer_setup()
@@ -88,7 +96,9 @@ class LandGraphPlugin:
             processing.execAlgorithmDialog("landgraph:setup", {})
 
     def open(self, action: QAction) -> None:
-        if action.data():
+        if action.data() == "label":
+            self.labelling.open()
+        elif action.data():
             self.open_algorithm(action.data())
         else:
             SettingsDialog(self.run_setup, self.iface.mainWindow()).exec()

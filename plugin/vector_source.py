@@ -40,7 +40,10 @@ def save_shapes(
 ) -> str:
     path = QgsProcessingUtils.generateTempFilename("features.gpkg")
     options = QgsVectorFileWriter.SaveVectorOptions()
-    options.driverName, options.layerOptions = "GPKG", ["SPATIAL_INDEX=NO", "FID=landgraph_row"]
+    options.driverName, options.layerOptions = (
+        "GPKG",
+        ["SPATIAL_INDEX=NO", "FID=landgraph_row", "GEOMETRY_NAME=landgraph_shape"],
+    )
     writer = QgsVectorFileWriter.create(
         path, fields, QgsWkbTypes.Type.Unknown, crs, context.transformContext(), options
     )
@@ -55,6 +58,18 @@ def save_shapes(
             )
     del writer  # closes the file
     return path
+
+
+def save_layer(
+    source: QgsProcessingFeatureSource, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> str:
+    """Every row and field. It stays in its own system, unless that needs a datum shift to meet the raster's `crs`."""
+    request, own = QgsFeatureRequest(), source.sourceCrs()
+    if crs.isValid() and own.isValid() and own.geographicCrsAuthId() != crs.geographicCrsAuthId():
+        own = crs
+        request.setDestinationCrs(crs, context.transformContext())
+    features = source.getFeatures(request, QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks)
+    return save_shapes(((each.geometry(), each.attributes()) for each in features), source.fields(), own, context)
 
 
 def save_source(

@@ -24,6 +24,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from .. import client, overwriting, photos, styling
 from ..resources import icon, tr
+from .groups import group_of
 
 Parameters = dict[str, Any]
 
@@ -35,6 +36,12 @@ class Algorithm(QgsProcessingAlgorithm):
 
     def name(self) -> str:
         return self.NAME
+
+    def group(self) -> str:
+        return group_of(self.NAME).title
+
+    def groupId(self) -> str:
+        return group_of(self.NAME).id
 
     def icon(self) -> QIcon:
         return icon(self.NAME)
