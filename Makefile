@@ -14,6 +14,7 @@ env: .venv/.engine
 	test -x $(ENGINE) || $(PYTHON) -m venv .venv
 	$(INSTALL) torch==2.13.0
 	$(INSTALL) --editable .
+	$(ENGINE) -m engine.download || true
 	touch $@
 
 .venv/.dev: .venv/.engine

@@ -18,12 +18,33 @@ from .install import environment
 from .resources import tr
 
 
-def report() -> str:
+class _TaskFeedback(QgsProcessingFeedback):
+    """The test may download DINOv2, so the task bar shows its progress and can cancel it."""
+
+    def __init__(self, task: QgsTask | None) -> None:
+        super().__init__()
+        self.task = task
+        self.warnings: set[str] = set()
+        if task:
+            self.progressChanged.connect(task.setProgress)
+
+    def isCanceled(self) -> bool:
+        return bool(self.task and self.task.isCanceled())
+
+    def pushWarning(self, warning: str) -> None:
+        self.warnings.add(warning)
+
+
+def report(task: QgsTask | None = None) -> str:
     """The engine's self-test and the versions in use, without the user's name in any path."""
+    feedback = _TaskFeedback(task)
     try:
-        found = client.run("check", {"device": settings.device()}, QgsProcessingFeedback())
-        lines = [tr("The engine works, on {device}.").format(device=found["device"]), "", environment.engine_python()]
+        found = client.run("check", {"device": settings.device()}, feedback)
+        lines = [tr("The engine works, on {device}.").format(device=found["device"]), *feedback.warnings, ""]
+        lines += [environment.engine_python(), ", ".join(found["models"])]
         lines += [f"{name} {version}" for name, version in found["versions"].items()]
+    except client.Cancelled:
+        lines = [tr("The test was cancelled."), ""]
     except QgsProcessingException as error:
         lines = [str(error), ""]
     lines.append(f"QGIS {Qgis.version()}, Qt {QT_VERSION_STR}, {platform.platform()}")
@@ -79,7 +100,7 @@ class SettingsDialog(QDialog):
         self.state.setPlainText(tr("Testing the engine…"))
         task = QgsTask.fromFunction(
             tr("Testing LandGraph's engine"),
-            lambda _task: report(),
+            report,
             on_finished=lambda error, text=None: self.state.setPlainText(text or str(error)),
         )
         self.tasks.append(task)  # Python must keep it alive while it runs

@@ -12,6 +12,7 @@ from engine.jobs import assess as _assess
 from engine.jobs import change as _change
 from engine.jobs import check as _check
 from engine.jobs import demo as _demo
+from engine.jobs import download as _download
 from engine.jobs import evaluate as _evaluate
 from engine.jobs import export as _export
 from engine.jobs import footprints as _footprints
@@ -33,5 +34,6 @@ train = _function(_train.JOB)
 evaluate = _function(_evaluate.JOB)
 relabel = _function(_relabel.JOB)
 export = _function(_export.JOB)
+download = _function(_download.JOB)
 check = _function(_check.JOB)
 demo = _function(_demo.JOB)

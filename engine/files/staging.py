@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from engine.errors import OutputError
+from engine.files.checks import check_replaceable
 from engine.files.seals import seal
 
 MACHINE_PREFIX = f".landgraph-{platform.node()}-"
@@ -27,6 +28,8 @@ def staged(path: Path, *, keep: bool = True, protect: bool = True) -> Iterator[P
     try:
         if path.is_dir():
             raise OutputError(f"The output {path} is a folder. Give a file name.")
+        if protect:
+            check_replaceable(path)
         if keep and sys.platform == "win32" and path.exists():
             _check_not_open(path)
         with _scratch_folder(path.parent) as folder:
@@ -34,6 +37,7 @@ def staged(path: Path, *, keep: bool = True, protect: bool = True) -> Iterator[P
             yield scratch
             if protect:
                 seal(scratch)
+                check_replaceable(path)  # again, as it may have been edited during the work
             if keep:
                 _move(scratch, path)
     except OSError as error:

@@ -24,6 +24,7 @@ COMMANDS = (
     "evaluate",
     "relabel",
     "export",
+    "download",
     "check",
     "demo",
 )

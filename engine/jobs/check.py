@@ -34,10 +34,11 @@ def run(request: CheckRequest, progress: Progress) -> CheckResult:
 
     from engine.drawn_scene import draw_scene
     from engine.inference.prediction import Prediction, predict
-    from engine.models import catalogue
+    from engine.models import catalogue, downloads
     from engine.runtimes.device import Device
     from engine.tasks.registry import TASKS
 
+    downloads.forget_failures()
     device = Device(request.device)
     models = {catalogue.choose(name, task, progress): task for task in TASKS for name in ("fast", defaults.SHIPPED)}
     with tempfile.TemporaryDirectory() as folder:

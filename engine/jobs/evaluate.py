@@ -44,7 +44,7 @@ def run(request: EvaluateRequest, progress: Progress) -> "Evaluation":
         if lacking := lacking_classes(split, segmenter.card):
             progress.warn(f"Left out, as the model lacks them: {', '.join(lacking)}.")
     if request.predictions:
-        write_label_images(segmenter, split, request.predictions, progress)
+        write_label_images(segmenter, split, request.data, request.predictions, progress)
         progress.note(f"Wrote {len(split.samples)} label images to {request.predictions}.")
     if split.samples[0].label is None:
         if not request.predictions:

@@ -11,13 +11,15 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_args, ge
 
 from pydantic import ValidationError
 
-from engine.errors import OptionError, Refusal
+from engine.errors import MissingDependencyError, OptionError, Refusal
 from engine.files import overwriting
 from engine.options import Flag, first_problem, options
 from engine.progress import Progress
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+DLL_NOT_LOADED = (126, 1114)
+"""Windows' errors for a library whose runtime is missing, or too old."""
 
 
 @options
@@ -117,6 +119,11 @@ class Job(Generic[Arguments, Result]):
             with overwriting(request.overwrite):
                 return self.run(request, progress)
         except OSError as error:
+            if getattr(error, "winerror", None) in DLL_NOT_LOADED:
+                raise MissingDependencyError(
+                    f"A library did not load: {error.strerror} PyTorch needs Microsoft's Visual C++ runtime. "
+                    "Install or update it from https://aka.ms/vs/17/release/vc_redist.x64.exe."
+                ) from error
             raise Refusal(
                 f"Cannot use {error.filename or 'a file'}: {error.strerror or error}. "
                 "Check the path and its permissions."

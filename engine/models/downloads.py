@@ -73,12 +73,12 @@ def is_fetched(download: Download) -> bool:
     return True
 
 
-def fetch(download: Download, progress: Progress, *, retry: bool = False) -> Path:
-    """The verified file, downloaded if need be. `retry` asks the network even if it has just failed."""
+def fetch(download: Download, progress: Progress) -> Path:
+    """The verified file, downloaded if need be."""
     if is_fetched(download):
         return download.path
     failed_at, cause = _failures.get(download, (0, ""))
-    if retry or not cause or time.monotonic() - failed_at > RETRY_SECONDS:
+    if not cause or time.monotonic() - failed_at > RETRY_SECONDS:
         try:
             _download(download, progress)
         except Cancelled:
@@ -95,6 +95,11 @@ def fetch(download: Download, progress: Progress, *, retry: bool = False) -> Pat
         "internet and run `landgraph download`, or test the engine in LandGraph's settings in QGIS. "
         "The page docs/install.md covers computers with no internet."
     )
+
+
+def forget_failures() -> None:
+    """Have the next `fetch` ask the network, even if that has just failed."""
+    _failures.clear()
 
 
 def take_from(download: Download, folder: Path) -> Path:

@@ -5,6 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from engine.errors import DeviceError
 from engine.models.card import ModelCard
 
 
@@ -17,10 +18,17 @@ class Runtime(Protocol):
         """From uint8 [batch, bands, height, width] to float32 [batch, channels, height / 2, width / 2].
 
         The sides are multiples of 32. With `borders`, the last channel is the road borders'. It may be called from
-        several threads on a CPU.
+        several threads on a CPU. They are finite, or else it raises `not_finite`.
         """
         ...
 
     def __str__(self) -> str:
         """The device and the precision, for a log."""
         ...
+
+
+def not_finite(runtime: Runtime) -> DeviceError:
+    return DeviceError(
+        f"On {runtime}, the model gave values that are not numbers, so no map was made. "
+        "Choose the device cpu or, if that fails too, another model."
+    )

@@ -6,7 +6,8 @@ from torch import Tensor
 from engine.models.file import Model
 from engine.networks.layers import ConvNorm
 from engine.networks.output import Output
-from engine.runtimes.device import Device
+from engine.runtimes.device import Device, is_finite
+from engine.runtimes.runtime import not_finite
 
 
 class TorchRuntime:
@@ -25,8 +26,15 @@ class TorchRuntime:
     def output(self, pixels: Tensor) -> Output:
         """All that the network gives, for values from 0 to 255."""
         batch = pixels.to(self.place).to(torch.float32, copy=True).sub_(self._mean).div_(self._std)
+        precision = self.device.precision
         with self.device.autocast():
-            return self.network(batch.contiguous(memory_format=torch.channels_last))
+            output = self.network(batch.contiguous(memory_format=torch.channels_last))
+        if all(map(is_finite, (output.logits, *output.borders))):
+            return output
+        if precision == torch.float32:
+            raise not_finite(self)
+        self.device.precision = torch.float32  # from now on: the card's lower precision is faulty, or overflows
+        return self.output(pixels)
 
     def logits(self, pixels: Tensor, *, borders: bool = False) -> Tensor:
         output = self.output(pixels)

@@ -37,7 +37,7 @@ class Trainer:
     def __init__(self, model: Model, plan: Plan, processes: ProcessGroup) -> None:
         device = processes.device
         self.card, self.plan, self.device = model.card, plan, device
-        self.network = model.network.to(device.place, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+        self.network = model.network.to(device.place, memory_format=device.training_layout).train()  # type: ignore[call-overload]
         for module in self.network.modules():
             if plan.keep_statistics and isinstance(module, torch.nn.BatchNorm2d):
                 module.eval()
@@ -65,8 +65,8 @@ class Trainer:
         """Learn from one batch, `done` of the way through the run. Returns the loss by term."""
         batch = batch.to(self.device.place)
         image = batch.as_input(vary(batch.pixels, self.plan.augment, self.plan.grey), self.card)
-        with self.device.autocast():
-            output = self.shared(image.contiguous(memory_format=torch.channels_last))
+        with self.device.training_pass():
+            output = self.shared(image.contiguous(memory_format=self.device.training_layout))
         terms = TASKS[self.card.task].loss(output, batch.allowed, self.plan.loss)
         losses = torch.stack(list(terms.values()))
 

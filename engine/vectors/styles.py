@@ -93,7 +93,7 @@ def sample_style(field: str, names: Sequence[str]) -> str:
 
 
 def landcover_style(classes: Sequence[MapClass]) -> str:
-    return _style([(each.value, each.name, _fill(",".join(map(str, (*each.rgb, 255))))) for each in classes], "class")
+    return _style([(each.value, each.name, _fill(",".join(map(str, (*each.rgb, 140))))) for each in classes], "class")
 
 
 def changes_style(classes: Sequence[MapClass]) -> str:

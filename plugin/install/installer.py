@@ -42,8 +42,10 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
         steps = QgsProcessingMultiStepFeedback(10, feedback)
         _build(folder, wheels, build, steps)
         steps.setCurrentStep(9)
-        steps.pushInfo(tr("Testing the engine."))
         python = str(environment.python_in(folder))
+        if wheels:
+            _take_weights(wheels, python, steps)
+        steps.pushInfo(tr("Testing the engine."))  # which downloads DINOv2, or says why it cannot
         report = client.run("check", {"device": "cpu"}, steps, python)
         environment.switch_to(folder)
         if build != torch_builds.CPU or (gpu and sys.platform == "darwin"):
@@ -54,6 +56,13 @@ def install(wheels: Path | None, gpu: bool, feedback: QgsProcessingFeedback) -> 
         client.shut_down(busy_too=False)
         _remove_unused()
         lock.unlock()
+
+
+def _take_weights(wheels: Path, python: str, feedback: QgsProcessingFeedback) -> None:
+    try:
+        client.run("download", {"carried": str(wheels)}, feedback, python)
+    except QgsProcessingException as error:
+        feedback.pushWarning(f"{error} " + tr("The fast models work without it."))
 
 
 def _remove_unused() -> None:

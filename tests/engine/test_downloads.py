@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from huggingface_hub import constants, hf_hub_url
+from scenes import run
 
 from engine.errors import Cancelled, DownloadError
 from engine.models import downloads
@@ -82,9 +83,10 @@ def test_a_wrong_or_damaged_file_is_never_used(hub):
         fetch(WEIGHTS, Progress())
     assert not is_fetched(WEIGHTS)
     hub.content = CONTENT
-    fetch(WEIGHTS, Progress(), retry=True).write_bytes(CONTENT[:1000])
+    downloads.forget_failures()
+    fetch(WEIGHTS, Progress()).write_bytes(CONTENT[:1000])
     assert not is_fetched(WEIGHTS)
-    assert fetch(WEIGHTS, Progress(), retry=True).read_bytes() == CONTENT
+    assert fetch(WEIGHTS, Progress()).read_bytes() == CONTENT
 
 
 def test_cancel_stops_the_download_and_is_no_failure(hub):
@@ -111,3 +113,12 @@ def test_a_carried_copy_is_verified_and_needs_no_network(hub, tmp_path):
     (tmp_path / "wheels/model (1).safetensors").write_bytes(CONTENT)
     take_from(WEIGHTS, tmp_path / "wheels")
     assert fetch(WEIGHTS, Progress()).read_bytes() == CONTENT and not hub.requests
+
+
+def test_the_command_makes_a_copy_that_another_computer_takes(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(downloads, "DINOV2_SMALL", WEIGHTS)
+    run("download", "--out", tmp_path / "wheels")
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "offline"))
+    hub.requests.clear()
+    assert run("download", "--from", tmp_path / "wheels").result.weights.read_bytes() == CONTENT
+    assert not hub.requests and WEIGHTS.path.is_relative_to(tmp_path / "offline")

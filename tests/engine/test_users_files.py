@@ -13,7 +13,7 @@ import pyogrio.raw
 import pytest
 import rasterio
 import shapely
-from scenes import CRS, draw_roads, read, read_layer, run, save, save_features
+from scenes import CRS, draw_roads, make_dataset, read, read_layer, run, save, save_features
 
 from engine.errors import OutputError, OverwriteError
 from engine.files import check_outputs, overwriting, staged
@@ -125,8 +125,7 @@ def test_overwriting_a_geopackage_replaces_only_the_jobs_own_layers(network):
     save_features(package, [shapely.Point(1, 1)], layer="wells")
     execute(package, "VACUUM")
     EDITS["drawn"](package)
-    with overwriting(True):
-        run("network", mask, "--out", package)
+    run("network", mask, "--out", package, "--overwrite")
     run("network", mask, "--out", package)
     assert len(read_layer(package, "centrelines")[0]) == 4 and len(read_layer(package, "wells")[0]) == 1
 
@@ -159,3 +158,27 @@ def test_the_scratch_folder_is_an_ordinary_one_that_is_asked_for_once(tmp_path, 
     with pytest.raises(OutputError, match="Access is denied"):
         write(tmp_path / "out.tif", b"result")
     assert len(attempts) == 1
+
+
+def test_a_file_saved_during_the_work_is_kept(tmp_path):
+    with pytest.raises(OverwriteError), staged(tmp_path / "out.csv") as scratch:
+        scratch.write_text("result")
+        (tmp_path / "out.csv").write_text("mine")
+    assert (tmp_path / "out.csv").read_text() == "mine"
+
+
+def test_predictions_never_join_the_dataset(tmp_path):
+    data = make_dataset(tmp_path / "data")
+    shutil.copytree(data / "val/images", data / "test/images")
+    (tmp_path / "link").symlink_to(data / "train/labels")
+    before = sorted(data.rglob("*"))
+    line = ("evaluate", "--model", "roads", "--data", data, "--split", "test", "--predictions")
+    for folder in (data / "test/labels", data / "test/images", data / "val/labels", tmp_path / "link"):
+        with pytest.raises(OutputError, match="dataset's own files"):
+            run(*line, folder, "--overwrite")
+    assert sorted(data.rglob("*")) == before
+    for _ in range(2):
+        run(*line, data / "predictions")
+    shutil.copyfile(data / "val/labels/0.png", data / "predictions/0.png")
+    with pytest.raises(OverwriteError):
+        run(*line, data / "predictions")
