@@ -9,7 +9,7 @@ from pydantic import Field
 from pydantic.dataclasses import dataclass
 
 from engine.errors import TrainingError
-from engine.files import staged
+from engine.files import overwriting, staged
 from engine.models.card import ArchitectureName
 from engine.options import Count, Positive, Seed, Share, Source
 from engine.tasks.loss_weights import LossWeights
@@ -67,7 +67,8 @@ class Plan:
         return asdict(self) | {"data": data, "val": val, "start": Path(self.start).name}
 
     def save(self, folder: Path) -> None:
-        with staged(folder / PLAN_FILE, protect=False) as scratch:
+        # The folder was checked as the run began, and a resumed plan was read from this file.
+        with overwriting(folder / PLAN_FILE), staged(folder / PLAN_FILE) as scratch:
             scratch.write_text(json.dumps(asdict(self), indent=2), encoding="utf-8")
 
     @staticmethod

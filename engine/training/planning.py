@@ -8,15 +8,15 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from engine import defaults
-from engine.errors import OptionError, OutputError
+from engine.errors import OptionError
 from engine.models.card import name_key
 from engine.networks.registry import ARCHITECTURES
 from engine.options import first_problem
 from engine.tasks.loss_weights import LossWeights
-from engine.training.plan import CHECKPOINT_FILE, MODEL_FILE, PLAN_FILE, UNTRAINED, Plan
+from engine.training import run_folder
+from engine.training.plan import MODEL_FILE, PLAN_FILE, UNTRAINED, Plan
 from engine.training.presets import PRESETS
 
-OWN_DATASET = "your-labels"
 FINE_TUNING: dict[str, Any] = {
     "start": defaults.SHIPPED,
     "minutes": defaults.FINE_TUNING_MINUTES,
@@ -51,17 +51,18 @@ def make_plan(given: Mapping[str, Any], preset: str | None, out: Path, *, resume
         if not (out / PLAN_FILE).exists():
             raise OptionError(f"There is no run to resume in {out}. Leave out --resume to start one.")
         plan = replace(Plan.load(out), **chosen)
-    elif any((out / name).exists() for name in (MODEL_FILE, CHECKPOINT_FILE)):
-        raise OutputError(f"{out} already holds a run. Choose another folder, or add --resume to go on with it.")
     elif "data" in chosen:
         plan = Plan(**chosen)
     else:
-        plan = Plan(**FINE_TUNING | chosen, data=[str(out.resolve() / OWN_DATASET)])
+        plan = Plan(**FINE_TUNING | chosen, data=[str(run_folder.own_dataset_in(out))])
     if plan.shares and len(plan.shares) != len(plan.data):
         raise OptionError("Give one of --shares for each of --data.")
     plan = _with_settings(replace(plan, keep_statistics=plan.keep_statistics and plan.start not in UNTRAINED), settings)
     if resume:
         _check_same_model(plan, Plan.load(out), out)
+        run_folder.prepare_to_resume(out)
+    else:
+        run_folder.prepare_to_start(out)
     return plan
 
 

@@ -13,9 +13,9 @@ import pyogrio.raw
 import pytest
 import rasterio
 import shapely
-from scenes import CRS, draw_roads, make_dataset, read, read_layer, run, save, save_features
+from scenes import CRS, QUICK, Log, draw_roads, make_dataset, read, read_layer, run, save, save_features
 
-from engine.errors import OutputError, OverwriteError
+from engine.errors import Cancelled, OutputError, OverwriteError
 from engine.files import check_outputs, overwriting, staged
 from engine.rasters.grid import Grid
 from engine.vectors import geopackage
@@ -182,3 +182,37 @@ def test_predictions_never_join_the_dataset(tmp_path):
     shutil.copyfile(data / "val/labels/0.png", data / "predictions/0.png")
     with pytest.raises(OverwriteError):
         run(*line, data / "predictions")
+
+
+@pytest.mark.parametrize("name", ["report.html", "settings.json", "metrics.jsonl", "samples.png", "curves.svg"])
+def test_training_refuses_a_folder_where_it_would_replace_something(name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(OverwriteError, match=name):
+        run("train", "--model", "hns-gnn", "--data", tmp_path / "data", "--out", tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+def test_a_run_leaves_the_users_labels_folder_and_edited_report(pixels, tmp_path):
+    out = tmp_path / "project"
+    (out / "your-labels").mkdir(parents=True)
+    lines = [shapely.LineString([(0, y), (192, y)]) for y in (30, 90, 160)]
+    labels = ("--labels", save_features(out / "your-labels/roads.gpkg", lines))
+    area = ("--area", save_features(tmp_path / "area.gpkg", [shapely.box(0, 0, 192, 192)]))
+    image = ("--image", save(tmp_path / "photo.tif", pixels[:, :192, :192]))
+    with pytest.raises(Cancelled):
+        start = ("--model", "hns-gnn", "--out", out, "--steps", 2, "--overwrite", *QUICK)
+        run("train", *start, *image, *labels, *area, log=CancelOnceSaved(out))
+    (out / "report.html").write_text("my notes")
+    run("train", "--out", out, "--resume")
+    assert os.listdir(out / "your-labels") == ["roads.gpkg"] and (out / "your-labels-2/classes.json").exists()
+    assert (out / "earlier-report.html").read_text() == "my notes" and "<html" in (out / "report.html").read_text()
+
+
+class CancelOnceSaved(Log):
+    def __init__(self, out):
+        super().__init__()
+        self.out = out
+
+    def advance(self, done, detail=""):
+        if (self.out / "checkpoint.safetensors").exists():
+            raise Cancelled
