@@ -9,11 +9,29 @@ from benchmarks.accuracy import ablations, precision
 from benchmarks.changes import changes
 from benchmarks.footprints import footprints
 from benchmarks.interfaces import qgis, tools, web
+from benchmarks.maps import abroad, exposure, val
 from benchmarks.prediction import gpu, scale, speed, stages
 from benchmarks.road_updates import road_updates
 from benchmarks.training import teaching, training
 
-USUAL = (speed, stages, qgis, tools, web, training, teaching, scale, footprints, precision, road_updates, changes, gpu)
+USUAL = (
+    abroad,
+    val,
+    exposure,
+    speed,
+    stages,
+    qgis,
+    tools,
+    web,
+    training,
+    teaching,
+    scale,
+    footprints,
+    precision,
+    road_updates,
+    changes,
+    gpu,
+)
 BENCHMARKS = {each.__name__: each for each in (*USUAL, ablations)}
 
 parser = argparse.ArgumentParser(description=__doc__)

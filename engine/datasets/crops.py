@@ -114,7 +114,8 @@ class CropSampler:
                 )
         self.sources = [_Source(split, card, favour) for split in splits]
         self.shares, self.card, self.size, self.variety = np.array(shares), card, size, variety
-        self.rng, self.painter = np.random.default_rng(seed), Painter(variety.synthesis)
+        self.rng = np.random.default_rng(seed)
+        self.painter = Painter(variety.synthesis, under_trees=card.task == "roads")
         self.cache: dict[object, tuple[Patch, NDArray[np.uint8]]] = {}
         self.cache_room = CACHE_SHARE * psutil.virtual_memory().total
 

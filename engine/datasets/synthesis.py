@@ -54,8 +54,11 @@ class Canvas:
 
 
 class Painter:
-    def __init__(self, strength: float) -> None:
-        self.strength = strength
+    def __init__(self, strength: float, *, under_trees: bool) -> None:
+        """`under_trees` is for a model that should follow a road where crowns hide it."""
+        self.strength, self.under_trees = strength, under_trees
+        self.woods: Tensor | None = None
+        """The last crop that was all trees."""
         self.roofs: deque[tuple[Tensor, NDArray[np.bool_]]] = deque(maxlen=400)
         """Cut from recent crops, with a margin."""
 
@@ -72,6 +75,12 @@ class Painter:
                 _recolour(canvas, name, _colour(colours, rng), margin, rng)
         if sometimes(0.5):
             self._collect_roofs(canvas, rng)
+        if self.under_trees and canvas.surely("tree").float().mean() > 0.75:
+            self.woods = canvas.pixels.clone()
+        elif self.woods is not None and sometimes(0.25):
+            _overhang(canvas, self.woods, rng)
+        if sometimes(0.12):
+            _cast_shadows(canvas, rng)
         country = canvas.surely(*COUNTRY)
         if country.float().mean() < 0.5:
             return
@@ -79,6 +88,8 @@ class Painter:
             country &= ~_flood(canvas, rng)
         for _ in range(rng.integers(1, 4) if canvas.knows("road") and sometimes(0.4) else 0):
             country &= ~_lay_track(canvas, rng)
+        for _ in range(rng.integers(1, 5) if sometimes(0.2) else 0):
+            _edge_field(canvas, country, rng)
         if self.roofs and canvas.knows("building") and sometimes(0.3):
             self._build_village(canvas, country.numpy(), rng)
 
@@ -144,6 +155,36 @@ def _lay_track(canvas: Canvas, rng: np.random.Generator) -> Tensor:
     canvas.paint(colour + 0.025 * _noise(size, 3, rng) + 0.03 * _noise(size, 14, rng), opacity)
     canvas.label(road, "road")
     return road
+
+
+def _edge_field(canvas: Canvas, country: Tensor, rng: np.random.Generator) -> None:
+    """A baulk or a ditch between fields, which is too narrow to be a road."""
+    across = _curve(len(country), rng.uniform(0, 0.1), rng)[0]
+    line = (rng.uniform(0.3, 0.7) / canvas.metres + 0.5 - across.abs()).clamp(0, 1) * country
+    canvas.paint(canvas.pixels * rng.uniform(0.8, 1.2), _soft(((across > 0) & country).float()))
+    canvas.paint(canvas.pixels + rng.uniform(-0.15, 0.2), line)
+
+
+def _overhang(canvas: Canvas, woods: Tensor, rng: np.random.Generator) -> None:
+    size = len(canvas.labels)
+    crowns = _noise(size, max(2, round(rng.uniform(7, 14) / canvas.metres)), rng) + 0.25 * _noise(size, 3, rng)
+    crowns = _soft(((crowns > rng.uniform(0.1, 0.7)) & ~canvas.surely("building")).float())
+    canvas.paint(
+        canvas.pixels * 0.45, crowns.roll((rng.uniform(-4, 4, 2) / canvas.metres).astype(int).tolist(), (0, 1))
+    )
+    canvas.paint(woods, crowns)
+
+
+def _cast_shadows(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Of tall buildings, which darken the ground and do not change it."""
+    size = len(canvas.labels)
+    across, along = _curve(size, 0, rng)
+    shade = torch.zeros(size, size, dtype=torch.bool)
+    for _ in range(rng.integers(1, 5)):
+        (x, y), (wide, long) = rng.uniform(-0.5, 0.5, 2) * size, rng.uniform(6, 25, 2) / canvas.metres
+        shade |= ((across - x).abs() < wide) & ((along - y).abs() < long)
+    sky = torch.tensor([0.85, 1, rng.uniform(1, 1.4)])[:, None, None] * rng.uniform(0.25, 0.5)
+    canvas.paint(canvas.pixels * sky, _soft((shade & ~canvas.surely("building")).float()))
 
 
 def _flood(canvas: Canvas, rng: np.random.Generator) -> Tensor:

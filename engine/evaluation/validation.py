@@ -15,7 +15,6 @@ from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
-from engine.tasks.task import Layer
 
 
 def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], device: Device) -> tuple[ModelCard, float]:
@@ -23,19 +22,10 @@ def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], dev
     card = replace(model.card, threshold=0.5)
     segmenter = Segmenter(TorchRuntime(Model(card, copy.deepcopy(model.network)), device))
     task = segmenter.task
-    matrices = [_confusion_matrix(split, segmenter, task.scored_layer) for split in splits]
-    tables = [split.scheme.allowed(card.classes) for split in splits]
+    matrices = [_confusion_matrix(split, segmenter) for split in splits]
 
     def scored(percent: int) -> list[Scores]:
-        return [
-            score(
-                counts @ task.class_table(card, percent),
-                allowed,
-                split.scheme.scored(card.classes),
-                split.scheme.unscored,
-            )
-            for counts, allowed, split in zip(matrices, tables, splits, strict=True)
-        ]
+        return [_scores(counts, segmenter, split, percent) for counts, split in zip(matrices, splits, strict=True)]
 
     def overall(scores: list[Scores]) -> float:
         pairs = [(task.headline(each), share) for each, share in zip(scores, shares, strict=True)]
@@ -48,8 +38,19 @@ def validate(model: Model, splits: Sequence[Split], shares: Sequence[float], dev
     return replace(card, threshold=percent / 100, scores=by_name), overall(scores)
 
 
-def _confusion_matrix(split: Split, segmenter: Segmenter, layer: Layer) -> NDArray[np.int64]:
-    counts = np.zeros((256, 256), np.int64)
+def scores_of(segmenter: Segmenter, split: Split) -> Scores:
+    """At the model's own threshold, and without the outlines and networks that a full evaluation takes long over."""
+    return _scores(_confusion_matrix(split, segmenter), segmenter, split, 50)
+
+
+def _scores(counts: NDArray[np.int64], segmenter: Segmenter, split: Split, percent: int) -> Scores:
+    card, scheme = segmenter.card, split.scheme
+    by_class = counts @ segmenter.task.class_table(card, percent)
+    return score(by_class, scheme.allowed(card.classes), scheme.scored(card.classes), scheme.unscored)
+
+
+def _confusion_matrix(split: Split, segmenter: Segmenter) -> NDArray[np.int64]:
+    counts, layer = np.zeros((256, 256), np.int64), segmenter.task.scored_layer
     for sample in split.samples:
         with sample.open() as imagery:
             for blocks, _ in Stream(imagery, segmenter).blocks([layer]):
