@@ -49,7 +49,8 @@ lint: .venv/.dev
 	$(ENGINE) -m ruff check
 	$(ENGINE) -m ruff format --check
 	$(ENGINE) -m mypy
-	$(ENGINE) -m bandit --quiet --recursive engine plugin
+	.venv/bin/lint-imports --no-cache --no-logo
+	$(ENGINE) -m bandit --quiet --recursive engine api plugin
 
 bench: .qgis/.ready
 	$(ENGINE) -m benchmarks $(ONLY)

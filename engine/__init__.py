@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Huge pages for torch's large tensors on Linux: without them, page faults take a fifth of the time.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
