@@ -36,6 +36,13 @@ def to_offer(project: QgsProject, active: QgsMapLayer | None) -> QgsRasterLayer 
     )
 
 
+def all_of(project: QgsProject) -> list[QgsRasterLayer]:
+    """From the top down, with any web layer last: it is more often a backdrop."""
+    return sorted(
+        (each for each in _rasters(project) if not is_result(each)), key=lambda each: each.providerType() != "gdal"
+    )
+
+
 def result_to_offer(project: QgsProject, active: QgsMapLayer | None) -> QgsRasterLayer | None:
     """For a job that reads a map: the active layer if it may be one, or else the top result that is shown."""
     shown = project.layerTreeRoot().checkedLayers()

@@ -9,6 +9,7 @@ from qgis.PyQt.QtCore import pyqtSlot
 from qgis.PyQt.QtGui import QIcon
 
 from .algorithms.accuracy import Accuracy
+from .algorithms.change import Change
 from .algorithms.footprints import Footprints
 from .algorithms.landcover import LandCover
 from .algorithms.roadnetwork import RoadNetwork
@@ -31,7 +32,7 @@ class Provider(QgsProcessingProvider):
         return icon("landgraph")
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (LandCover, Roads, RoadNetwork, Footprints, Zones, Sample, Accuracy, Train, Setup):
+        for algorithm in (LandCover, Roads, Change, RoadNetwork, Footprints, Zones, Sample, Accuracy, Train, Setup):
             self.addAlgorithm(algorithm())
 
     @pyqtSlot()

@@ -14,6 +14,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSource,
     QgsProcessingUtils,
+    QgsRectangle,
     QgsVectorFileWriter,
     QgsWkbTypes,
 )
@@ -61,13 +62,21 @@ def save_shapes(
 
 
 def save_layer(
-    source: QgsProcessingFeatureSource, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+    source: QgsProcessingFeatureSource,
+    crs: QgsCoordinateReferenceSystem,
+    context: QgsProcessingContext,
+    near: QgsRectangle | None = None,
 ) -> str:
-    """Every row and field. It stays in its own system, unless that needs a datum shift to meet the raster's `crs`."""
+    """Every field, and every row or those `near` a box in the raster's `crs`.
+
+    A whole layer stays in its own system, unless that needs a datum shift to meet the raster's.
+    """
     request, own = QgsFeatureRequest(), source.sourceCrs()
-    if crs.isValid() and own.isValid() and own.geographicCrsAuthId() != crs.geographicCrsAuthId():
+    if crs.isValid() and own.isValid() and (near is not None or own.geographicCrsAuthId() != crs.geographicCrsAuthId()):
         own = crs
         request.setDestinationCrs(crs, context.transformContext())
+        if near is not None:
+            request.setFilterRect(near)
     features = source.getFeatures(request, QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks)
     return save_shapes(((each.geometry(), each.attributes()) for each in features), source.fields(), own, context)
 

@@ -2,7 +2,7 @@
 
 import json
 from contextlib import ExitStack
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,7 +12,7 @@ from engine import __version__, defaults
 from engine.errors import without_secrets
 from engine.jobs.job import Job
 from engine.jobs.shared import Bands, ChoosesTier, Crs, NoData, ReadsImagery
-from engine.options import Flag, GeoPackage, GeoTiff, Metres, Source, options
+from engine.options import Flag, GeoPackage, GeoTiff, Source, options
 from engine.progress import Progress, Stage
 from engine.rasters.options import ReadOptions
 from engine.vectors.settings import Size
@@ -43,22 +43,21 @@ class ChangeRequest(ChoosesTier, ReadsImagery):
     min_confidence: Annotated[float, Field(ge=0, le=100), Flag("PERCENT")] = defaults.MIN_CHANGE_CONFIDENCE
     """The least evidence of a change between images. Lower finds more changes, and more false ones."""
     before_crs: Crs | None = None
-    """For the earlier raster, if it differs from the later in this."""
+    """As crs, which is for both rasters, but for the earlier alone."""
     before_nodata: NoData | None = None
-    """Likewise."""
+    """As nodata, for the earlier alone."""
     before_bands: Bands | None = None
-    """Likewise."""
-    before_pixel_size: Metres | None = None
-    """Likewise."""
+    """As bands, for the earlier alone."""
+    after_crs: Crs | None = None
+    """As crs, for the later alone."""
+    after_nodata: NoData | None = None
+    """As nodata, for the later alone."""
+    after_bands: Bands | None = None
+    """As bands, for the later alone."""
 
-    @property
-    def before_reading(self) -> ReadOptions:
-        return ReadOptions(
-            bands=self.before_bands or self.bands or None,
-            pixel_size_m=self.before_pixel_size or self.pixel_size,
-            crs=self.before_crs or self.crs,
-            nodata=self.before_nodata or self.nodata,
-        )
+    def reading_of(self, date: str) -> ReadOptions:
+        own = {name: getattr(self, f"{date}_{name}") for name in ("crs", "nodata", "bands")}
+        return replace(self.reading, **{name: value for name, value in own.items() if value})
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,9 @@ def run(request: ChangeRequest, progress: Progress) -> ChangeResult:
     vectors = request.vectors and _file_for(request.vectors, request.after, ".gpkg")
     check_suffix(out, "a GeoTIFF", ".tif", ".tiff")
     pair = Pair(
-        Input.of(request.before, request.before_reading), Input.of(request.after, request.reading), request.area
+        Input.of(request.before, request.reading_of("before")),
+        Input.of(request.after, request.reading_of("after")),
+        request.area,
     )
     check_outputs([out, *([vectors] if vectors else [])], [*pair.files, request.model])
     if vectors:

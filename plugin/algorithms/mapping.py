@@ -1,7 +1,8 @@
-"""What the land-cover and road algorithms share."""
+"""What the algorithms that run a model share."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from qgis.core import (
@@ -44,6 +45,15 @@ class Mapping(Algorithm):
     """A subclass is named for its task, and says what differs."""
 
     TAKES_IMAGERY = True
+    SOURCE = "INPUT"
+    """The raster on whose grid the result is."""
+    VECTORS_BY_DEFAULT = False
+
+    def task(self) -> str:
+        return self.NAME
+
+    def add_inputs(self) -> None:
+        self.addParameter(QgsProcessingParameterRasterLayer("INPUT", tr("Aerial image")))
 
     def raster_outputs(self) -> dict[str, str]:
         """Each output's title, by its name. All but OUTPUT are optional, and are named for the request's fields."""
@@ -58,10 +68,10 @@ class Mapping(Algorithm):
 
     def initAlgorithm(self, config: Any = None) -> None:
         add, polygons = self.addParameter, [QgsProcessing.SourceType.TypeVectorPolygon]
-        add(QgsProcessingParameterRasterLayer("INPUT", tr("Aerial image")))
+        self.add_inputs()
         add(QgsProcessingParameterExtent("EXTENT", tr("Extent"), optional=True))
         add(QgsProcessingParameterFeatureSource("AREA", tr("Only inside these polygons"), polygons, optional=True))
-        names = list(models.available(self.NAME))
+        names = list(models.available(self.task()))
         add(
             QgsProcessingParameterEnum(
                 "MODEL", tr("Model"), names, defaultValue=DEFAULTS.SHIPPED, usesStaticStrings=True
@@ -71,17 +81,19 @@ class Mapping(Algorithm):
         advanced(
             QgsProcessingParameterFile("MODEL_FILE", tr("Or a model file"), extension="safetensors", optional=True)
         )
-        advanced(QgsProcessingParameterBand("BANDS", tr("Red, green and blue bands"), None, "INPUT", True, True))
+        advanced(QgsProcessingParameterBand("BANDS", tr("Red, green and blue bands"), None, self.SOURCE, True, True))
         advanced(number("PIXEL_SIZE", tr("True pixel size in metres, if the image has it wrong"), None, decimals=4))
         for name, (title, default) in self.vector_sizes().items():
             advanced(number(name, title, default))
         for name, title in self.raster_outputs().items():
             add(QgsProcessingParameterRasterDestination(name, title, None, name != "OUTPUT", name == "OUTPUT"))
-        add(geopackage("VECTORS", tr("Vector layers"), optional=True))
+        vectors = geopackage("VECTORS", tr("Vector layers"), optional=True)
+        vectors.setCreateByDefault(self.VECTORS_BY_DEFAULT)
+        add(vectors)
         self.add_vector_outputs(self.vector_layers())
 
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
-        self.source = RasterSource(self.raster("INPUT", parameters, context))
+        self.source = RasterSource(self.raster(self.SOURCE, parameters, context))
         self.area_source = self.parameterAsSource(parameters, "AREA", context)
         self.extent = self.parameterAsExtentGeometry(parameters, "EXTENT", context, self.source.crs)
         return True
@@ -93,40 +105,50 @@ class Mapping(Algorithm):
         vectors = self.output_vectors("VECTORS", parameters, context)
         outputs = {name: path for name, path in {**rasters, "VECTORS": vectors}.items() if path}
 
-        area = self._area(context)
+        area = self.area(context)
         request = {
-            "task": self.NAME,
             "model": self._model(parameters, context),
             "device": settings.device(),
             "pixel_size": self.parameterAsDouble(parameters, "PIXEL_SIZE", context) or None,
             "area": None if area is None else save_shapes([(area, [])], QgsFields(), self.source.crs, context),
             **{"out" if name == "OUTPUT" else name.lower(): absolute(path) for name, path in outputs.items()},
             **self.numbers(self.vector_sizes(), parameters, context),
-            **self.source.options(self.parameterAsInts(parameters, "BANDS", context)),
+            **self.own_fields(self.parameterAsInts(parameters, "BANDS", context), vectors, context),
         }
-        self._predict(request, area, feedback)
+        self.run_job(request, area, feedback)
 
         # A second layer that covers everything loads unticked, or the two together would hide the photo.
         alone = not context.willLoadLayerOnCompletion(rasters["OUTPUT"])
         for name, title in self.raster_outputs().items():
             style, shown = (styling.percent, alone) if name == "CONFIDENCE" else (styling.own_palette, True)
             style_on_load(context, rasters[name], f"{self.source.name} {title.lower()}", style, shown)
-        layers = load_vectors(context, vectors, self.vector_layers(), self.source.name) if vectors else {}
+        layers = self.load_layers(vectors, context) if vectors else {}
         if "LANDCOVER_LAYER" in layers:
             style_on_load(context, layers["LANDCOVER_LAYER"], "", styling.stored, alone)
         return {**outputs, **layers}
+
+    def own_fields(self, bands: list[int], vectors: str, context: QgsProcessingContext) -> Parameters:
+        return {"task": self.task(), **self.source.options(bands)}
+
+    def load_layers(self, vectors: str, context: QgsProcessingContext) -> Parameters:
+        return load_vectors(context, vectors, self.vector_layers(), self.source.name)
+
+    def refuse_output_over(self, sources: Iterable[RasterSource], request: Parameters) -> None:
+        """Before an export, after which the engine could not tell."""
+        if any(each.path and each.path in request.values() for each in sources):
+            raise QgsProcessingException(tr("An output is also the input. Choose another name for it.")) from None
 
     def _model(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
         if chosen := self.parameterAsFile(parameters, "MODEL_FILE", context):
             return absolute(chosen)
         # Not parameterAsEnumString, which gives the default for a name that is not in the list.
         name = self.parameterAsString(parameters, "MODEL", context) or DEFAULTS.SHIPPED
-        if model := models.available(self.NAME).get(name):
+        if model := models.available(self.task()).get(name):
             return model
         message = tr("There is no model named '{name}' here. Choose another, or copy its file into {folder}.")
         raise QgsProcessingException(message.format(name=name, folder=models.folder()))
 
-    def _area(self, context: QgsProcessingContext) -> QgsGeometry | None:
+    def area(self, context: QgsProcessingContext) -> QgsGeometry | None:
         extent = self.extent if self.extent.area() > 0 else None
         if self.area_source is None:
             return extent
@@ -137,17 +159,14 @@ class Mapping(Algorithm):
             raise QgsProcessingException(tr("There are no polygons to map inside. Check the selection and the extent."))
         return area
 
-    def _predict(self, request: Parameters, area: QgsGeometry | None, feedback: QgsProcessingFeedback) -> None:
+    def run_job(self, request: Parameters, area: QgsGeometry | None, feedback: QgsProcessingFeedback) -> None:
         if self.source.path:
             try:
                 client.run("predict", {**request, "images": [self.source.path]}, feedback)
                 return
             except client.Unopenable:
-                if self.source.path in request.values():
-                    raise QgsProcessingException(
-                        tr("An output is also the input. Choose another name for it.")
-                    ) from None
+                self.refuse_output_over([self.source], request)
         steps, box = QgsProcessingMultiStepFeedback(2, feedback), None if area is None else area.boundingBox()
-        with self.source.exported(box, models.finest_pixel_m(self.NAME, request["model"]), steps) as exported:
+        with self.source.exported(box, models.finest_pixel_m(self.task(), request["model"]), steps) as exported:
             steps.setCurrentStep(1)
             client.run("predict", {**request, "images": [exported]}, steps)

@@ -13,7 +13,8 @@ from qgis.core import (
 from .. import client
 from ..raster_source import RasterSource
 from ..resources import tr
-from .base import Algorithm, Parameters, absolute, geopackage, load_vectors, number
+from .base import Algorithm, Parameters, absolute, geopackage, number
+from .existing_roads import ExistingRoads, update_layers
 from .roads import network_help, road_layers, road_sizes
 
 
@@ -22,6 +23,9 @@ class RoadNetwork(Algorithm):
 
     def displayName(self) -> str:
         return tr("Build a road network")
+
+    def tags(self) -> list[str]:
+        return tr("centrelines,centerlines,skeleton,routing,missing roads,update,conflation").split(",")
 
     def shortHelpString(self) -> str:
         about = tr(
@@ -32,18 +36,24 @@ class RoadNetwork(Algorithm):
 
     def initAlgorithm(self, config: Any = None) -> None:
         self.addParameter(QgsProcessingParameterRasterLayer("INPUT", tr("Road mask or road confidence")))
+        ExistingRoads.add_to(self)
+        title = tr("Land cover, so that no gap is bridged across a building or water")
+        self.add_advanced(QgsProcessingParameterRasterLayer("LANDCOVER", title, optional=True))
         self.add_advanced(
             QgsProcessingParameterRasterLayer("BORDERS", tr("Road borders of the same run"), optional=True)
         )
         for name, (title, default) in road_sizes().items():
             self.addParameter(number(name, title, default))
         self.addParameter(geopackage("OUTPUT", tr("Road network")))
-        self.add_vector_outputs(road_layers())
+        self.add_vector_outputs({**update_layers(), **road_layers()})
 
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
         self.source = RasterSource(self.raster("INPUT", parameters, context))
-        borders = self.parameterAsRasterLayer(parameters, "BORDERS", context)
-        self.borders = RasterSource(borders) if borders else None
+        others = {
+            name.lower(): self.parameterAsRasterLayer(parameters, name, context) for name in ("BORDERS", "LANDCOVER")
+        }
+        self.others = {name: RasterSource(layer) for name, layer in others.items() if layer}
+        self.existing = ExistingRoads(self, parameters, context)
         return True
 
     def work(
@@ -53,9 +63,10 @@ class RoadNetwork(Algorithm):
         request = {
             "roads": self.source.file(feedback),
             "out": absolute(out),
-            "borders": self.borders and self.borders.file(feedback),
+            **{name: source.file(feedback) for name, source in self.others.items()},
+            **self.existing.fields(self.source, self.source.extent, out, context),
             **self.numbers(road_sizes(), parameters, context),
             **self.source.map_options(),
         }
         client.run("network", request, feedback)
-        return {"OUTPUT": out, **load_vectors(context, out, road_layers(), self.source.name)}
+        return {"OUTPUT": out, **self.existing.load(context, out, road_layers(), self.source.name)}

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from qgis.core import QgsProcessingContext, QgsProcessingUtils
+
 from ..resources import DEFAULTS, tr
+from .base import Parameters
+from .existing_roads import ExistingRoads, update_help, update_layers
 from .mapping import Mapping, shared_help
 
 
@@ -25,17 +31,16 @@ def road_sizes() -> dict[str, tuple[str, float]]:
 
 
 def network_help() -> str:
-    return tr(
+    about = tr(
         "<p>The network has centrelines that meet exactly at junctions, ready for QGIS's shortest-path tools, and the "
         "road surface and its borders. Lines that bridge a gap under trees or shadow are dotted, for you to review. "
         "Bridges and tunnels come out as junctions.</p>"
-        "<p>The shipped model learned mostly from roads drawn 7 m wide, so its widths and borders are nominal.</p>"
     )
+    return about + update_help()
 
 
 class Roads(Mapping):
     NAME = "roads"
-    vector_layers = staticmethod(road_layers)
     vector_sizes = staticmethod(road_sizes)
 
     def displayName(self) -> str:
@@ -47,6 +52,40 @@ class Roads(Mapping):
             "road. <b>Vector layers</b> adds a routable network.</p>"
         )
         return about + network_help() + shared_help()
+
+    def tags(self) -> list[str]:
+        return tr("streets,centrelines,centerlines,missing roads,update,conflation,openstreetmap").split(",")
+
+    def add_inputs(self) -> None:
+        super().add_inputs()
+        ExistingRoads.add_to(self)
+
+    def vector_layers(self) -> dict[str, str]:
+        return {**update_layers(), **road_layers()}
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, feedback: Any) -> bool:
+        self.existing = ExistingRoads(self, parameters, context)
+        return super().prepareAlgorithm(parameters, context, feedback)
+
+    def output_vectors(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> str:
+        """Whoever gives their own lines wants what those lack, and need not also ask for vector layers."""
+        path = super().output_vectors(name, parameters, context)
+        if self.existing.is_given and not path:
+            path = QgsProcessingUtils.generateTempFilename(f"{name}.gpkg")
+            if project := getattr(parameters.get("OUTPUT"), "destinationProject", None):
+                context.addLayerToLoadOnCompletion(path, QgsProcessingContext.LayerDetails("", project))
+        return path
+
+    def own_fields(self, bands: list[int], vectors: str, context: QgsProcessingContext) -> Parameters:
+        area = self.area(context)
+        extent = self.source.extent if area is None else area.boundingBox()
+        return {
+            **super().own_fields(bands, vectors, context),
+            **self.existing.fields(self.source, extent, vectors, context),
+        }
+
+    def load_layers(self, vectors: str, context: QgsProcessingContext) -> Parameters:
+        return self.existing.load(context, vectors, road_layers(), self.source.name)
 
     def raster_outputs(self) -> dict[str, str]:
         return {"OUTPUT": tr("Roads"), "CONFIDENCE": tr("Road confidence"), "BORDERS": tr("Road borders")}

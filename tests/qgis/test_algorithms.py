@@ -44,7 +44,7 @@ def large(scene, tmp_path_factory):
 
 def test_the_provider_and_its_help():
     found = QgsApplication.processingRegistry().providerById("landgraph").algorithms()
-    names = "landcover roads roadnetwork footprints zones sample accuracy train setup"
+    names = "landcover roads change roadnetwork footprints zones sample accuracy train setup"
     assert {each.name() for each in found} == set(names.split())
     for each in found:
         assert len(each.shortHelpString()) > 200 and each.outputDefinition("OUTPUT") and not each.icon().isNull()
