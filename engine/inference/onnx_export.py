@@ -35,7 +35,7 @@ class Deployed(nn.Module):
         self.runtime, self.network, self.task = runtime, runtime.network, TASKS[runtime.card.task]
 
     def forward(self, image: Tensor) -> Tensor:
-        logits = self.task.calibrated(self.runtime.logits(image), self.runtime.card)
+        logits = self.task.calibrated(self.runtime.unchecked(image).logits, self.runtime.card)
         return self.task.probabilities(upsample(logits, OUTPUT_STRIDE))
 
 
@@ -50,6 +50,7 @@ def export(model: Model, size: int, out: Path) -> float:
         with rasterio.open(scratch.with_suffix(".tif")) as scene:
             bands = [1 + index % 3 for index in range(len(model.card.bands))]
             image = torch.from_numpy(scene.read(bands, out_dtype="float32")[None, :, :size, :size].copy())
+        expected = deployed(image).numpy()  # before tracing, as the first pass loads any frozen encoder
         program = torch.onnx.export(
             deployed, (image,), input_names=["image"], output_names=["probability"], verbose=False
         )
@@ -60,7 +61,7 @@ def export(model: Model, size: int, out: Path) -> float:
         program.model.metadata_props[CARD_KEY] = model.card.to_json()
         program.save(scratch, external_data=False)
         (found,) = onnxruntime.InferenceSession(scratch.read_bytes()).run(None, {"image": image.numpy()})
-        agreement = float(np.mean(found.argmax(1) == deployed(image).numpy().argmax(1)))
+        agreement = float(np.mean(found.argmax(1) == expected.argmax(1)))
         if agreement < MIN_AGREEMENT:
             raise ModelError(f"The export agrees with torch on only {agreement:.1%} of pixels, and was not kept.")
     return agreement

@@ -23,12 +23,16 @@ class TorchRuntime:
             torch.tensor(each, device=self.place)[:, None, None] for each in (self.card.mean, self.card.std)
         )
 
+    def unchecked(self, pixels: Tensor) -> Output:
+        """The pass alone, with no branch on its values, so that it can be traced."""
+        batch = pixels.to(self.place).to(torch.float32, copy=True).sub_(self._mean).div_(self._std)
+        with self.device.autocast():
+            return self.network(batch.contiguous(memory_format=torch.channels_last))
+
     def output(self, pixels: Tensor) -> Output:
         """All that the network gives, for values from 0 to 255."""
-        batch = pixels.to(self.place).to(torch.float32, copy=True).sub_(self._mean).div_(self._std)
         precision = self.device.precision
-        with self.device.autocast():
-            output = self.network(batch.contiguous(memory_format=torch.channels_last))
+        output = self.unchecked(pixels)
         if all(map(is_finite, (output.logits, *output.borders))):
             return output
         if precision == torch.float32:

@@ -1,6 +1,7 @@
 """Ways to make test files and to run commands on them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pyogrio.raw
@@ -18,6 +19,8 @@ from engine.progress import Progress
 CRS, WEST, NORTH = "EPSG:32631", 500_000, 5_000_000
 TRANSFORM = from_origin(WEST, NORTH, 1, 1)
 QUICK = ("--crop", 64, "--batch", 4, "--device", "cpu")
+TINY = Path(__file__).parent / "format_1/run/model.safetensors"
+"""A land-cover model a quarter as wide as the shipped one."""
 CLASSES = [{"value": 0, "name": "field", "colour": "#00ff00"}, {"value": 255, "name": "Road", "colour": "#888888"}]
 
 

@@ -82,7 +82,8 @@ def test_splits_labels_and_presets(name, counts, train, val, tmp_path):
         assert tuple(min(each, default=None) for each in meanings) == expected
     assert splits[0].samples[0].read()[0].valid.all() == (name != "massachusetts")
 
-    run("train", "--preset", name, "--data", root, "--out", tmp_path / "run", "--steps=1", "--crop=64", "--batch=2")
+    small = ("--steps=1", "--crop=64", "--batch=2", "--set=width=0.25")
+    run("train", "--preset", name, "--data", root, "--out", tmp_path / "run", *small)
     model, out = ("--model", tmp_path / "run/model.safetensors", "--data", root), tmp_path / "labels"
     scores = run("evaluate", *model, "--json").json
     if name == "vaihingen":

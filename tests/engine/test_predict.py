@@ -132,17 +132,17 @@ def test_the_batch_shrinks_when_memory_runs_out(scene, monkeypatch):
     model = segmenter("roads")
 
     def small_device(_network, inputs):
-        if len(inputs[0]) > 1:
+        if len(inputs[0]) > 2:
             raise torch.OutOfMemoryError
 
     with Imagery(str(scene), ReadOptions()) as imagery:
         tile = next(iter(Stream(imagery, model).tiling()))
-        images = [read_tile(imagery, tile, model.fill) for _ in range(3)]
+        images = [read_tile(imagery, tile, model.fill) for _ in range(5)]
     model.batch_size = 4
     expected = model.segment(images, ["classes"])
     model.runtime.network.register_forward_pre_hook(small_device)
     blocks = model.segment(images, ["classes"])
-    assert model.batch_size == 1 and len(blocks) == 3
+    assert model.batch_size == 2 and len(blocks) == 5
     assert (blocks[2].layers["classes"] == expected[2].layers["classes"]).mean() > 0.999
 
 
@@ -160,6 +160,10 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
         assert (Stream(imagery, exact).whole("classes") == Stream(imagery, quick).whole("classes")).mean() > 0.99
 
 
+MEASURED_APLS = (0.707, 0.671)
+"""Of roads:fast's cleaned network and plain skeleton, as docs/models.md states them."""
+
+
 @pytest.mark.parametrize(
     ("task", "data", "least"), [("roads", "massachusetts-roads", 0.635), ("landcover", "dubai-landcover", 0.73)]
 )
@@ -171,4 +175,4 @@ def test_shipped_weights_on_real_imagery(task, data, least, shared_data):
     assert scores["mean_iou"] == pytest.approx(stored["mean_iou"], abs=0.004)
     if task == "roads":
         cleaned, skeleton = (scores["networks"][kind]["apls"] for kind in ("cleaned", "skeleton"))
-        assert cleaned >= max(0.70, skeleton + 0.03)  # the aim is a gain of 0.05
+        assert (cleaned, skeleton) == pytest.approx(MEASURED_APLS, abs=0.005)

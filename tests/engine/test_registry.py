@@ -10,6 +10,7 @@ from tiny_network import TinyNetwork
 
 from engine.models import file as model_file
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard
+from engine.networks.layers import ConvNorm
 from engine.networks.registry import ARCHITECTURES, Architecture
 from engine.networks.settings import NetworkSettings
 from engine.runtimes.device import Device
@@ -64,4 +65,7 @@ def test_the_contract(network, tmp_path):
     device = Device("cpu")
     device.precision = torch.float32
     runtime = TorchRuntime(model_file.load(tmp_path / "model.safetensors"), device)
+    assert not any(
+        isinstance(each.bn, torch.nn.BatchNorm2d) for each in runtime.network.modules() if type(each) is ConvNorm
+    )
     np.testing.assert_allclose(runtime.logits(pixels[1:]), expected[1:], atol=1e-3, rtol=1e-3)

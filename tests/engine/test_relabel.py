@@ -3,7 +3,7 @@ import json
 
 import numpy as np
 import pytest
-from scenes import read, run, save
+from scenes import TINY, read, run, save
 
 from engine.datasets.folder import read_split
 from engine.datasets.relabelling import narrowing
@@ -47,6 +47,15 @@ def test_land_cover_teaches_only_the_classes_named(data, tmp_path):
     meanings, labels = split.scheme.meanings, split.samples[0].read_labels()
     assert meanings[labels[335, 335]] == {"water"} and meanings[labels[50, 200]] == {"building", "road"}
     assert meanings[labels[50, 50]] == {"building"}
+
+
+def test_a_class_that_wins_on_less_than_even_odds_is_not_taught(data, tmp_path):
+    run("relabel", "--model", TINY, "--data", data, "--classes", "building", "--out", tmp_path / "new")
+    maps = ("--out", tmp_path / "map.tif", "--confidence", tmp_path / "sure.tif")
+    run("predict", "landcover", data / "train/images/a.b.tif", "--model", TINY, *maps)
+    labels = read_split(tmp_path / "new", "train").samples[0].read_labels()
+    mapped, sure = read(tmp_path / "map.tif")[:, 130:] == 1, read(tmp_path / "sure.tif")[:, 130:] >= 50
+    assert ((labels[:, 130:] == 1) == (mapped & sure)).all() and (mapped & sure).any() and (mapped & ~sure).any()
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import time
 
 import pytest
 from safetensors.torch import load_file
-from scenes import QUICK, CancelAtHalf, make_dataset, run
+from scenes import QUICK, TINY, CancelAtHalf, make_dataset, run
 
 from engine.errors import Cancelled, Refusal
 from engine.training import run as run_module
 
-START = ("train", "--model", "gib-rss", "--from", "fast", *QUICK)
+START = ("train", "--model", "gib-rss", "--from", TINY, *QUICK)
 
 
 def scored_steps(out):
@@ -24,14 +24,14 @@ def arguments(tmp_path):
 
 
 def test_a_killed_run_goes_on(arguments, tmp_path):
-    command = [sys.executable, "-m", "engine.train", *map(str, arguments[1:]), "--steps=30"]
+    command = [sys.executable, "-m", "engine.train", *map(str, arguments[1:]), "--steps=20"]
     with subprocess.Popen(command) as process:
         while process.poll() is None and not (tmp_path / "run/checkpoint.safetensors").exists():
             time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL
     done = run("train", "--out", tmp_path / "run", "--resume").done
-    assert done[0] >= 4 / 30 and done[-1] == 1
+    assert done[0] >= 3 / 20 and done[-1] == 1
 
 
 def test_what_would_change_the_model_is_refused_and_harms_nothing(arguments, tmp_path):

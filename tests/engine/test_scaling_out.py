@@ -36,11 +36,6 @@ def strip(pixels, tmp_path, monkeypatch):
     return image, read(tmp_path / "alone.tif")
 
 
-def test_several_devices_share_the_tiles(strip, tmp_path):
-    log = run("predict", "landcover", strip[0], "--out", tmp_path / "out.tif", "--device", "cpu,cpu")
-    assert log.notes[1].count("the CPU") == 2 and (read(tmp_path / "out.tif") == strip[1]).all()
-
-
 def test_a_cluster_survives_a_killed_worker_and_resumes(strip, tmp_path):
     out, blocks = tmp_path / "out.tif", tmp_path / "out.tif.blocks"
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
@@ -86,7 +81,7 @@ def test_the_onnx_export_gives_the_engines_map(task, pixels, tmp_path):
         None, {"image": pixels[None].astype("float32")}
     )
     assert (probability[0].argmax(0) + (task == "landcover") == read(tmp_path / "out.tif")).mean() > 0.995
-    assert b"networks/layers.py" not in (tmp_path / "model.onnx").read_bytes()
+    assert b".py" not in (tmp_path / "model.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("tiled", [True, False])

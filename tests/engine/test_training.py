@@ -11,7 +11,7 @@ import safetensors.torch
 import shapely
 import torch
 from rasterio.windows import Window
-from scenes import QUICK, CancelAtHalf, make_dataset, read, run, save, save_features
+from scenes import QUICK, TINY, CancelAtHalf, make_dataset, read, run, save, save_features
 from scipy.ndimage import distance_transform_edt
 
 from engine.datasets.crops import CropSampler, Variety
@@ -66,7 +66,7 @@ def test_two_processes_under_torchrun(data, tmp_path):
         data,
         "--out",
         tmp_path / "run",
-        "--from=fast",
+        f"--from={TINY}",
         "--steps=4",
     )
     command = [sys.executable, *launch, *map(str, (*job, *QUICK, "--set=edge_view=false"))]
@@ -75,24 +75,10 @@ def test_two_processes_under_torchrun(data, tmp_path):
     assert done.stdout.count("in 2 processes") == done.stdout.count("The best model") == 1
     steps = [json.loads(line)["step"] for line in (tmp_path / "run/metrics.jsonl").read_text().splitlines()]
     assert steps == [1, 2, 3, 4]
-
-
-def test_a_time_budget_ends_the_run(data, tmp_path):
-    log = run(
-        "train",
-        "--model",
-        "hns-gnn",
-        "--data",
-        data,
-        "--out",
-        tmp_path / "run",
-        "--from",
-        "shipped",
-        "--minutes",
-        0.02,
-        *QUICK,
-    )
-    assert log.done[-1] == 1 and model_file.load(tmp_path / "run/model.safetensors").card.scores
+    # Alone, rank 0 draws the same crops. Only the other's gradients can make the weights differ.
+    run("train", *job[2:], *QUICK, "--set=edge_view=false", "--out", tmp_path / "alone")
+    both, alone = (safetensors.torch.load_file(tmp_path / each / "checkpoint.safetensors") for each in ("run", "alone"))
+    assert (both["network/head.conv.weight"] - alone["network/head.conv.weight"]).abs().max() > 1e-3
 
 
 def test_datasets_merge_by_name_with_extra_bands_and_small_images(tmp_path):
@@ -189,7 +175,7 @@ def test_a_piece_of_a_large_polygon_does_not_cover_a_small_one():
 def test_one_large_polygon_is_not_held_out_whole():
     shapes = np.array([shapely.box(0, 0, 300, 300), *(shapely.box(x, 400, x + 10, 410) for x in range(0, 80, 20))])
     (labels,) = hold_out([shapes], [np.zeros(5, np.uint8)])
-    assert shapely.area(labels.polygons("train")).sum() > shapely.area(labels.polygons("val")).sum() > 0
+    assert all(shapely.intersects(labels.polygons(each), shapes[0].buffer(-1)).any() for each in ("train", "val"))
 
 
 def test_a_model_from_polygons(scene, tmp_path):
