@@ -11,7 +11,7 @@ from PIL import Image
 from rasterio.windows import Window, intersect
 
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import Span, Tile
+from engine.inference.tiles import Tile
 from engine.rasters.class_map import ClassMap
 from engine.rasters.grid import Grid, Points
 from engine.rasters.imagery import Imagery
@@ -120,8 +120,7 @@ class Cells:
         classes = placed(date.cover.read(in_map, size))
         if date.confidence is None or date.imagery is None:
             return View(classes)
-        spans = (Span(range(0), range(*each), side, False) for each, side in zip(source.toranges(), size, strict=True))
-        bands = read_tile(date.imagery, Tile(*spans), np.full(len(date.imagery.bands), 128, np.uint8)).pixels
+        bands = read_tile(date.imagery, Tile.of(source, size), np.full(len(date.imagery.bands), 128, np.uint8)).pixels
         colours = np.stack([placed(band, Image.Resampling.BILINEAR) for band in bands[:3]])
         return View(classes, placed(date.confidence.read(in_map, size)), colours)
 

@@ -59,9 +59,10 @@ def evaluate(segmenter: Segmenter, split: Split, progress: Progress) -> Evaluati
         labels, seen = sample.read_labels(), layer != NODATA
         counts[sample.name] = confusion_matrix(labels, layer) @ is_class
         for name in list(names)[1 if task.fixed_classes else 0 :]:  # background has the same outline as the rest
-            may_be, may_not_be = allowed[:, names[name]].any(1), np.delete(allowed, names[name], 1).any(1)
+            inside = allowed[:, names[name]].sum(1)
+            may_be, may_not_be = inside > 0, inside < allowed.sum(1)
             truth, known = (~may_not_be)[labels], (may_be != may_not_be)[labels] & seen
-            outlines[name].append(boundary_counts(truth, is_class[:, names[name]].any(1)[layer], known))
+            outlines[name].append(boundary_counts(truth, (is_class[:, names[name]].sum(1) > 0)[layer], known))
         if task.has_network and (truth & known).any():
             for kind, scores in _score_networks(sample, truth, layer, known).items():
                 networks[kind].append(scores)

@@ -4,9 +4,10 @@ import functools
 import hashlib
 import io
 import itertools
-import os
 import shutil
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +18,14 @@ from engine import __version__
 from engine.errors import ClusterError, MissingDependencyError
 from engine.files import staged
 from engine.inference.segmenter import Block, Segmenter, load_segmenter
-from engine.inference.stream import Finished, Stream, map_batch, use_threads
+from engine.inference.stream import Finished, Stream, use_threads
+from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import Tile
 from engine.progress import Progress
 from engine.rasters.area import Area
-from engine.rasters.imagery import Imagery, Levels
+from engine.rasters.imagery import Imagery
+from engine.rasters.levels import Levels
 from engine.rasters.options import ReadOptions
-from engine.rasters.source import files_of
 from engine.runtimes.device import device_names
 from engine.tasks.task import Layer
 
@@ -69,13 +71,8 @@ class ClusterStream(Stream):
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
         imagery, weights = self.imagery, self.cluster.model.read_bytes()
         recipe = Recipe(imagery.dataset.name, imagery.options, imagery.levels, tuple(layers), self.cluster.device)
-        # Blocks of another image, model or setting must never be taken for this job's.
-        stamps = [
-            (os.stat(name).st_size, os.stat(name).st_mtime_ns)
-            for name in files_of(imagery.dataset)
-            if os.path.exists(name)
-        ]
-        job = hashlib.sha256(repr((recipe, stamps, self.window)).encode() + weights).hexdigest()[:16]
+        # Blocks of another model or setting must never be taken for this job's. Workers check the image itself.
+        job = hashlib.sha256(repr((recipe.layers, recipe.device, recipe.version)).encode() + weights).hexdigest()[:16]
 
         def path_of(tile: Tile) -> Path:
             return self.cluster.store / job / str(tile.rows.keep.start) / f"{tile.columns.keep.start}.npz"
@@ -97,25 +94,23 @@ class ClusterStream(Stream):
             model = client.submit(bytes, weights)
             running, pending = distributed.as_completed(loop=client.loop), {}
             for tile in itertools.chain(tiles, [None]):
-                if tile and path_of(tile).exists():
-                    yield _unpack(tile, path_of(tile).read_bytes()), 1
-                    continue
                 if tile:
-                    future = client.submit(map_tile, recipe, model, tile, pure=False)
+                    future = client.submit(map_tile, recipe, model, tile, _kept_digest(path_of(tile)), pure=False)
                     pending[future.key] = tile
                     running.add(future)
                 while len(pending) > (TASKS_AHEAD * sum(client.nthreads().values()) if tile else 0):
                     future = next(running)
                     done, packed = pending.pop(future.key), _result(future)
-                    with staged(path_of(done), protect=False) as scratch:
-                        scratch.write_bytes(packed)
-                    yield _unpack(done, packed), 1
+                    if packed:
+                        with staged(path_of(done), protect=False) as scratch:
+                            scratch.write_bytes(packed)
+                    yield _unpack(done, path_of(done)), 1
 
     def release(self) -> None:
         shutil.rmtree(self.cluster.store, ignore_errors=True)
 
 
-def _result(future: distributed.Future) -> bytes:
+def _result(future: distributed.Future) -> bytes | None:
     try:
         return future.result()
     except (distributed.KilledWorker, distributed.CancelledError, OSError, ImportError) as error:
@@ -124,22 +119,36 @@ def _result(future: distributed.Future) -> bytes:
         ) from error
 
 
-def _unpack(tile: Tile, packed: bytes) -> list[Block]:
-    layers = dict(np.load(io.BytesIO(packed)))
+def _kept_digest(path: Path) -> str | None:
+    """Of the pixels that a kept block was mapped from. None if it is missing or damaged."""
+    try:
+        with zipfile.ZipFile(path) as block:
+            return None if block.testzip() else str(np.load(io.BytesIO(block.read("digest.npy"))))
+    except (OSError, EOFError, KeyError, RuntimeError, zipfile.BadZipFile, zlib.error):
+        return None
+
+
+def _unpack(tile: Tile, path: Path) -> list[Block]:
+    with np.load(path) as packed:
+        layers = {layer: values for layer, values in packed.items() if layer != "digest"}
     return [Block(tile.keep, layers)] if layers else []
 
 
-def map_tile(recipe: Recipe, weights: bytes, tile: Tile) -> bytes:
-    """Runs on a worker."""
+def map_tile(recipe: Recipe, weights: bytes, tile: Tile, kept_digest: str | None) -> bytes | None:
+    """Runs on a worker. None if the kept block is of these very pixels: a remote image has no date to trust."""
     if recipe.version != __version__:
         raise ClusterError(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
     use_threads(1)
     segmenters = _segmenters(weights, recipe.device)
     segmenter = segmenters[hash(tile) % len(segmenters)]
     with Imagery(recipe.source, recipe.options, segmenter.card.bands, recipe.levels) as imagery:
-        blocks = map_batch(imagery, segmenter, [tile], recipe.layers)
+        image = read_tile(imagery, tile, segmenter.fill)
+    digest = hashlib.sha256(repr(tile).encode() + image.pixels.tobytes() + image.valid.tobytes()).hexdigest()
+    if digest == kept_digest:
+        return None
+    layers = segmenter.segment([image], recipe.layers)[0].layers if image.valid.any() else {}
     packed = io.BytesIO()
-    np.savez_compressed(packed, **(blocks[0].layers if blocks else {}))  # type: ignore[arg-type]
+    np.savez_compressed(packed, digest=digest, **layers)  # type: ignore[arg-type]
     return packed.getvalue()
 
 

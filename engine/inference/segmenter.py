@@ -132,8 +132,7 @@ def _kept(_path: Path, _changed: int, _device: str) -> list[Segmenter]:
 
 def _taps(span: Span, cells: int, place: torch.device) -> tuple[Tensor, Tensor, Tensor]:
     """For each kept pixel of the raster, the two cells of logits around its centre and the second's weight."""
-    kept = span.keep_in_read
-    centres = (torch.arange(kept.start, kept.stop) + 0.5) * (span.size / len(span.read))
+    centres = (torch.arange(len(span.keep)) + (span.keep.start + 0.5 - span.extent[0])) / span.step
     position = ((span.size - centres if span.flipped else centres) / OUTPUT_STRIDE - 0.5).clamp_(0, cells - 1).to(place)
     before = position.long()
     return before, (before + 1).clamp_max_(cells - 1), position - before

@@ -53,9 +53,10 @@ class Stream:
         south_up, east_left = grid.transform.e > 0 and not grid.transform.is_identity, grid.transform.a < 0
         # A row of tiles must fit the cache, unless that leaves it more margin than centre.
         centre = min(CENTRE, max(int(rows_that_fit(self.imagery.dataset) * self.scales[0]) - 2 * MARGIN, 2 * MARGIN))
+        alignment = self.segmenters[0].runtime.alignment
         return Tiling(
-            spans(rows, grid.height, self.scales[0], south_up, centre),
-            spans(columns, grid.width, self.scales[1], east_left),
+            spans(rows, grid.height, self.scales[0], south_up, centre, alignment),
+            spans(columns, grid.width, self.scales[1], east_left, CENTRE, alignment),
         )
 
     def blocks(self, layers: Collection[Layer]) -> Generator[tuple[list[Block], float], None, None]:

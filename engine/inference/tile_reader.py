@@ -29,18 +29,19 @@ def read_tile(imagery: Imagery, tile: Tile, fill: NDArray[np.uint8]) -> TileImag
     rows, columns = tile.rows, tile.columns
     pixels = np.empty((len(fill), rows.size, columns.size), np.uint8)
     valid = np.empty((len(rows.keep), len(columns.keep)), bool)
-    resampled = pixels.shape[1:] != (len(rows.read), len(columns.read))
-    step = len(rows.read) / rows.size
-    reach = math.ceil(3 * max(step, 1)) if resampled else 0  # of the Lanczos filter
-    height = max(16, int(STRIP_PIXELS / len(columns.read) / step))
+    resampled = any(span.step != 1 or span.extent[0] % 1 for span in (rows, columns))
+    # Fine imagery is first averaged in whole squares, which is quicker. They too count from the raster's corner.
+    down, across = (max(1, int(span.step / 2 + 1e-9)) for span in (rows, columns))
+    wide = _support(*columns.extent, columns.step * resampled, across, imagery.grid.width)
+    height = max(16, int(STRIP_PIXELS / len(wide) / rows.step))
     for first in range(0, rows.size, height):
         out = pixels[:, first : first + height]
-        top, bottom = first * step, min((first + out.shape[1]) * step, len(rows.read))
-        strip = rows.read[max(int(top) - reach, 0) : math.ceil(bottom) + reach]
-        patch = imagery.read(Window(columns.read.start, strip.start, len(columns.read), len(strip)))
+        top, bottom = (min(rows.extent[0] + row * rows.step, rows.extent[1]) for row in (first, first + out.shape[1]))
+        strip = _support(top, bottom, rows.step * resampled, down, imagery.grid.height)
+        patch = imagery.read(Window(wide.start, strip.start, len(wide), len(strip)))
         kept = range(max(strip.start, rows.keep.start), min(strip.stop, rows.keep.stop))
         if kept:
-            valid[_within(kept, rows.keep)] = patch.valid[_within(kept, strip), columns.keep_in_read]
+            valid[_within(kept, rows.keep)] = patch.valid[_within(kept, strip), _within(columns.keep, wide)]
         if not patch.valid.any():
             out[:] = fill[:, None, None]
             continue
@@ -49,11 +50,19 @@ def read_tile(imagery: Imagery, tile: Tile, fill: NDArray[np.uint8]) -> TileImag
         if not resampled:
             out[:] = patch.pixels
             continue
-        skipped = strip.start - rows.read.start
-        box = (0, top - skipped, len(columns.read), bottom - skipped)
+        left, right = ((edge - wide.start) / across for edge in columns.extent)
+        box = (left, (top - strip.start) / down, right, (bottom - strip.start) / down)
         for band, target in zip(patch.pixels, out, strict=True):
-            target[:] = Image.fromarray(band).resize(target.shape[::-1], Image.Resampling.LANCZOS, box, 2.0)
+            picture = Image.fromarray(band).reduce((across, down))
+            target[:] = picture.resize(target.shape[::-1], Image.Resampling.LANCZOS, box)
     return TileImage(tile, pixels[:, :: -1 if rows.flipped else 1, :: -1 if columns.flipped else 1], valid)
+
+
+def _support(start: float, stop: float, step: float, square: int, length: int) -> range:
+    """The raster's pixels that the Lanczos filter reaches, in whole squares. A `step` of 0 means no filter."""
+    reach = 3 * max(step, 1) if step else 0
+    first, last = math.floor((start - reach) / square), math.ceil((stop + reach) / square)
+    return range(max(first * square, 0), min(last * square, length))
 
 
 def _within(part: range, whole: range) -> slice:

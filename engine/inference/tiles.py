@@ -1,21 +1,27 @@
-"""Cutting a raster into overlapping tiles, at the pixel size that a model knows."""
+"""Cutting a raster into overlapping tiles, at the pixel size that a model knows.
+
+A raster has one lattice of model pixels and one set of tiles, both counted from its own corner. A part of it is mapped
+from pieces of those same tiles, cut at multiples of the network's alignment, so that it maps as the whole does.
+"""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 from rasterio.windows import Window
 
 from engine.errors import InputError
-from engine.rasters.result import BLOCK
 
 CENTRE = 1536
-"""The most of a tile's side that is kept, in the model's pixels."""
+"""About the most of a tile's side that is kept, in the model's pixels."""
 MARGIN = 64
 """Context on each side of the centre, in the model's pixels."""
+PART_MARGIN = 256
+"""Context around a part of the raster. It needs more than a seam does, to agree with the whole."""
 MAX_SOURCE_CENTRE = 6144
-"""The most of a tile's side that is kept, in the raster's pixels. It bounds memory on very fine imagery."""
+"""About the most of a tile's side that is kept, in the raster's pixels. It bounds memory on very fine imagery."""
 TOLERANCE = 1.12
 """Pixels within this factor of what the model knows are taken as they are."""
 MAX_ENLARGEMENT = 4
@@ -24,13 +30,23 @@ MAX_REDUCTION = 200
 
 @dataclass(frozen=True)
 class Span:
-    """A tile along one axis. `keep` and `read` are in the raster's pixels."""
+    """A tile along one axis. `keep` and `extent` are in the raster's pixels."""
 
     keep: range
-    read: range
+    extent: tuple[float, float]
     size: int
-    """What `read` is resampled to."""
-    flipped: bool
+    """The model's pixels that `extent` is resampled to."""
+    flipped: bool = False
+
+    @property
+    def step(self) -> float:
+        """The raster's pixels to one of the model's."""
+        return (self.extent[1] - self.extent[0]) / self.size
+
+    @property
+    def read(self) -> range:
+        """The whole pixels that `extent` lies on."""
+        return range(math.floor(self.extent[0]), math.ceil(self.extent[1]))
 
     @property
     def keep_in_read(self) -> slice:
@@ -45,6 +61,17 @@ class Tile:
     @property
     def keep(self) -> Window:
         return Window(self.columns.keep.start, self.rows.keep.start, len(self.columns.keep), len(self.rows.keep))
+
+    @property
+    def extent(self) -> Window:
+        """What the tile's pixels cover. It may have fractions."""
+        (top, bottom), (left, right) = self.rows.extent, self.columns.extent
+        return Window(left, top, right - left, bottom - top)
+
+    @staticmethod
+    def of(window: Window, shape: tuple[int, ...]) -> "Tile":
+        """A window, only to be read at another size."""
+        return Tile(*(Span(range(0), extent, size) for extent, size in zip(window.toranges(), shape, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -78,14 +105,31 @@ def scales(pixel_size_m: tuple[float, float] | None, known: tuple[float, float])
     return pixel_size_m[0] / target, pixel_size_m[1] / target
 
 
-def spans(wanted: range, length: int, scale: float, flipped: bool = False, centre: int = CENTRE) -> list[Span]:
-    """Cover `wanted`, a part of an axis `length` long, with centres of even size that end on the output's blocks."""
-    most = max(1, min(int(centre / scale), MAX_SOURCE_CENTRE) // BLOCK) * BLOCK
-    side = BLOCK * math.ceil(len(wanted) / math.ceil(len(wanted) / most) / BLOCK)
-    margin = math.ceil(MARGIN / scale)
-    found = []
-    for start in wanted[::side]:
-        keep = range(start, min(start + side, wanted.stop))
-        read = range(max(keep.start - margin, 0), min(keep.stop + margin, length))
-        found.append(Span(keep, read, max(1, round(len(read) * scale)), flipped))
-    return found
+def spans(
+    wanted: range, length: int, scale: float, flipped: bool = False, centre: int = CENTRE, alignment: int = 32
+) -> list[Span]:
+    """Cover `wanted`, a part of an axis `length` long. A flipped axis is counted from its far end."""
+    total, centre = max(1, round(length * scale)), max(1, min(centre, int(MAX_SOURCE_CENTRE * scale)))
+    starts, stops = _overlapping(total, centre, alignment if centre >= alignment else 1)
+    seams = np.round(np.r_[0, np.minimum(starts[1:] + MARGIN, total), total] * (length / total)).astype(int)
+    first, last = (length - wanted.stop, length - wanted.start) if flipped else (wanted.start, wanted.stop)
+    seams, found = seams.clip(first, last), []
+    for index in np.flatnonzero(np.diff(seams)):
+        (low, high), start, stop = seams[index : index + 2].tolist(), int(starts[index]), int(stops[index])
+        before, after = low * total / length - PART_MARGIN - start, high * total / length + PART_MARGIN - start
+        stop = min(stop, start + alignment * math.ceil(after / alignment))
+        start += alignment * max(0, math.floor(before / alignment))
+        if flipped:
+            low, high, start, stop = length - high, length - low, total - stop, total - start
+        found.append(Span(range(low, high), (start * length / total, stop * length / total), stop - start, flipped))
+    return found[::-1] if flipped else found
+
+
+def _overlapping(total: int, centre: int, unit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and stops of the fewest even tiles. All but the last are whole units, which need no padding."""
+    overlap = 2 * MARGIN
+    count = max(1, math.ceil((total - overlap) / (unit * math.ceil((centre + overlap) / unit) - overlap)))
+    each, more = divmod(math.ceil((total + (count - 1) * overlap) / unit), count)
+    sizes = unit * (each + (np.arange(count) < more))
+    starts = np.r_[0, np.cumsum(sizes[:-1] - overlap)]
+    return starts, np.minimum(starts + sizes, total)

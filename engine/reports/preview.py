@@ -8,7 +8,7 @@ import numpy as np
 
 from engine.files import staged
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import Span, Tile
+from engine.inference.tiles import Tile
 from engine.rasters.imagery import Imagery
 from engine.rasters.saved_map import SavedMap
 from engine.reports.pictures import overlay, sheet
@@ -19,7 +19,7 @@ SIDE = 800
 def write_preview(image: str, maps: Sequence[Path], captions: Sequence[str], out: Path) -> None:
     with Imagery(image) as imagery:
         sides = (imagery.grid.height, imagery.grid.width)
-        whole = Tile(*(Span(range(0), range(side), max(1, side * SIDE // max(sides)), False) for side in sides))
+        whole = Tile.of(imagery.grid.window, tuple(max(1, side * SIDE // max(sides)) for side in sides))
         pixels = read_tile(imagery, whole, np.full(3, 255, np.uint8)).pixels
     pictures = [pixels]
     for path in maps:

@@ -13,6 +13,8 @@ class Runtime(Protocol):
     card: ModelCard
     place: torch.device
     """Where its logits are."""
+    alignment: int
+    """An input that is moved by a multiple of this many pixels gives the same logits, moved."""
 
     def logits(self, pixels: Tensor, *, borders: bool = False) -> Tensor:
         """From uint8 [batch, bands, height, width] to float32 [batch, channels, height / 2, width / 2].

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from engine.models.file import Model
+from engine.networks.encoders.base import Encoder
 from engine.networks.layers import ConvNorm
 from engine.networks.output import Output
 from engine.runtimes.device import Device, is_finite
@@ -15,6 +16,9 @@ class TorchRuntime:
         """Takes the network over, and changes it."""
         self.card, self.device, self.place = model.card, device, device.place
         network = model.network.eval().requires_grad_(False)
+        self.alignment = next(
+            (each.alignment for each in network.modules() if isinstance(each, Encoder)), Encoder.alignment
+        )
         for module in list(network.modules()):
             if isinstance(module, ConvNorm):
                 module.fold()

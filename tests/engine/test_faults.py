@@ -1,12 +1,10 @@
 """When things go wrong there is one clear line, and nothing is lost or left behind."""
 
-import http.server
 import json
 import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from dataclasses import replace
 
@@ -16,6 +14,7 @@ import rasterio.shutil
 import safetensors.numpy
 import torch
 from scenes import Log, read, run, save, shipped
+from serving import serving
 
 from engine.errors import Cancelled, Refusal
 from engine.files import staged
@@ -183,32 +182,14 @@ def test_a_job_past_the_limit_is_refused_with_its_size(tmp_path, out):
 
 def test_a_geotiff_over_http_and_its_secrets(scene, clean_roads, tmp_path):
     rasterio.shutil.copy(scene, tmp_path / "cloud.tif", driver="COG")
-    content = (tmp_path / "cloud.tif").read_bytes()
-
-    class Ranges(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            if not self.path.startswith("/cloud.tif?"):
-                return self.send_error(404)
-            first, last = map(int, self.headers.get("Range", f"bytes=0-{len(content)}")[6:].split("-"))
-            part = content[first : last + 1]
-            self.send_response(206 if "Range" in self.headers else 200)
-            self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
-            self.send_header("Content-Length", str(len(part)))
-            self.end_headers()
-            return self.wfile.write(part if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://me:hunter2@127.0.0.1:{server.server_port}/%s.tif?key=hunter2"
+    with serving(tmp_path / "cloud.tif") as port:
+        address = f"http://me:hunter2@127.0.0.1:{port}/%s.tif?key=hunter2"
         good, bad = (
             subprocess.run(
                 command("roads", address % name, "--out", tmp_path / "out.tif"), capture_output=True, text=True
             )
             for name in ("cloud", "missing")
         )
-        server.shutdown()
     assert (read(tmp_path / "out.tif") == clean_roads).mean() > 0.999
     assert bad.returncode and "missing.tif" in bad.stderr
     assert "hunter2" not in f"{good.stdout}{good.stderr}{bad.stderr}{(tmp_path / 'out.tif').read_bytes()}"

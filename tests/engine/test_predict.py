@@ -5,6 +5,7 @@ import pytest
 import rasterio
 import shapely
 import torch
+from rasterio.windows import Window
 from scenes import CRS, TRANSFORM, iou, read, run, save, save_features, shipped
 
 from engine import __version__
@@ -61,21 +62,38 @@ def test_tiles_leave_no_seams(task, tmp_path, monkeypatch):
         whole = stream.whole("classes")
         monkeypatch.setattr(tiles, "MAX_SOURCE_CENTRE", 256)
         assert len(stream.tiling()) == 9
-        tiled = stream.whole("classes")
+        tiled, seam = stream.whole("classes"), stream.tiling().columns[1].keep.start
     assert (whole == tiled).mean() > 0.99
-    assert (whole == tiled)[:, 252:260].mean() > 0.98
+    assert (whole == tiled)[:, seam - 4 : seam + 4].mean() > 0.98
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_spans_cover_the_axis_once(seed):
+@pytest.mark.parametrize("seed", range(40))
+def test_a_parts_spans_cover_it_once_on_the_wholes_lattice(seed):
     rng = np.random.default_rng(seed)
-    length, scale = int(10 ** rng.uniform(0, 5)), 10 ** rng.uniform(-2, 0.6)
-    start = int(rng.integers(length))
-    spans = tiles.spans(range(start, length), length, scale)
-    assert [pixel for span in spans for pixel in span.keep] == list(range(start, length))
-    for span in spans:
+    length, scale = int(10 ** rng.uniform(0, 5)), 1 if seed % 3 == 0 else 10 ** rng.uniform(-2, 0.6)
+    start, stop = sorted(rng.choice(length + 1, 2, replace=False).tolist())
+    how = (length, scale, bool(seed % 2), tiles.CENTRE, int(rng.choice([128, 256])))
+    whole, part = tiles.spans(range(length), *how), tiles.spans(range(start, stop), *how)
+    assert [pixel for span in whole for pixel in span.keep] == list(range(length))
+    assert [pixel for span in part for pixel in span.keep] == list(range(start, stop))
+    for span in part:
         assert 0 <= span.read.start <= span.keep.start < span.keep.stop <= span.read.stop <= length
-        assert (span.keep.start - start) % 256 == 0 and span.size <= 1536 + 2 * 68
+        (owner,) = (each for each in whole if span.keep.start in each.keep)
+        moved = abs(span.extent[span.flipped] - owner.extent[span.flipped]) / span.step
+        assert span.size <= owner.size <= 1792 and round(moved, 6) % how[-1] == 0
+
+
+@pytest.mark.parametrize(("size", "south_up"), [(1, False), (0.07, False), (1.7, True)])
+def test_a_part_maps_as_the_whole_does(size, south_up, pixels, tmp_path):
+    repeats = 24 if size < 1 else 4
+    wide = np.tile(pixels[:, :96], (1, 1, repeats))
+    image = save(tmp_path / "in.tif", wide, transform=TRANSFORM @ rasterio.Affine.scale(-size if south_up else size))
+    window = Window(wide.shape[2] // 2 - 37, 11, wide.shape[2] // 11, 70)
+    model = segmenter("landcover")
+    with Imagery(str(image)) as imagery:
+        whole, part = (Stream(imagery, model, window=each) for each in (None, window))
+        assert part.tiling().columns[0].size < whole.tiling().columns[0].size
+        assert (whole.whole("classes")[window.toslices()] == part.whole("classes")).mean() > 0.99
 
 
 def test_reducing_in_strips_equals_reducing_at_once(scene, monkeypatch):

@@ -9,7 +9,8 @@ import psutil
 import pytest
 from distributed import Client, LocalCluster
 from rasterio.windows import Window
-from scenes import Log, read, run, save
+from scenes import CancelAtHalf, Log, read, run, save
+from serving import serving
 
 from engine.errors import Cancelled, Refusal
 from engine.inference import tiles
@@ -93,3 +94,19 @@ def test_threads_read_the_same_pixels_and_leave_nothing_open(tiled, pixels, tmp_
             assert (patch.pixels == pixels[:, *window.toslices()]).all()
         handles = [each.path for each in psutil.Process().open_files()].count(str(path))
     assert (handles > 1) == tiled and str(path) not in [each.path for each in psutil.Process().open_files()]
+
+
+def test_a_resumed_job_maps_again_what_changed_in_a_remote_image(pixels, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiles, "MAX_SOURCE_CENTRE", 256)
+    wide = np.tile(pixels[:, :64], (1, 1, 3))
+    image, out = save(tmp_path / "in.tif", wide), tmp_path / "out.tif"
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": None, "silence_logs": 50}
+    with serving(image) as port, LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **options) as cluster:
+        address = f"http://127.0.0.1:{port}/in.tif"
+        job = ("predict", "roads", address, "--model=fast", "--out", out, "--scheduler", cluster.scheduler_address)
+        with pytest.raises(Cancelled):
+            run(*job, log=CancelAtHalf())
+        save(image, wide[:, ::-1, ::-1])
+        run(*job)
+    run("predict", "roads", image, "--model=fast", "--out", tmp_path / "alone.tif")
+    assert (read(out) == read(tmp_path / "alone.tif")).all()
