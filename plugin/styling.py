@@ -18,7 +18,7 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QColor
 
 Style = Callable[[QgsMapLayer], object]
-OPACITY = 0.55
+OPACITY = 0.45
 """Of a map, so that the photo under it can be compared with it."""
 
 

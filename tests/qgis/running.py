@@ -66,7 +66,7 @@ def polygons(rows):
 
 
 @contextmanager
-def serving(answer):
+def serving(answer, tls=None):
     """A server on loopback. `answer` takes a path, and gives bytes, or None for a failure."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -76,12 +76,16 @@ def serving(answer):
             self.send_header("Content-Type", "text/xml" if (content or b"").startswith(b"<") else "image/png")
             self.send_header("Content-Length", str(len(content or b"")))
             self.end_headers()
-            self.wfile.write(content or b"")
+            self.wfile.write(content if content and self.command == "GET" else b"")
+
+        do_HEAD = do_GET
 
         def log_message(self, *_):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"

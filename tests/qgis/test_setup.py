@@ -1,13 +1,15 @@
 import hashlib
 import io
 import os
+import ssl
 import subprocess
 import tarfile
 import zipfile
 from pathlib import Path
 
 import pytest
-from qgis.core import QgsNetworkAccessManager, QgsProcessingException, QgsSettings
+from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsProcessingException, QgsSettings
+from qgis.PyQt.QtNetwork import QSslCertificate
 from running import Feedback, read, run, serving
 
 ENGINE = Path(os.environ["LANDGRAPH_PYTHON"])
@@ -135,3 +137,43 @@ def test_the_report_names_the_device_and_versions():
 
     text = report()
     assert "The engine works, on" in text and "torch 2." in text and "QGIS 3." in text
+
+
+def test_the_engine_downloads_through_the_proxy_and_trusts_what_qgis_does(use_proxy, tmp_path, monkeypatch):
+    from landgraph.plugin import client
+
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=office -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    monkeypatch.setenv("HF_HOME", str(tmp_path))
+    asked, authorities, added = [], QgsApplication.authManager(), QSslCertificate(certificate.read_bytes())
+
+    def refusal(command, **request):
+        asked.clear()
+        with pytest.raises(QgsProcessingException) as ending:
+            client.run(command, request, Feedback())
+        return str(ending.value)
+
+    def trust(change):
+        change(added)
+        authorities.rebuildCaCertsCache()
+        authorities.rebuildTrustedCaCertsCache()
+
+    with serving(asked.append, tls) as host, serving(asked.append) as plain:
+        monkeypatch.setenv("HF_ENDPOINT", f"https://{host}")
+        client.shut_down()
+        remote = {"roads": f"https://{host}/roads.tif", "out": str(tmp_path / "roads.gpkg")}
+        assert "CERTIFICATE" in refusal("download") and not asked
+        assert refusal("network", **remote) and not asked
+        trust(authorities.storeCertAuthority)
+        try:
+            assert "404" in refusal("download") and asked[0].startswith("/facebook/dinov2-small/resolve/")
+            assert refusal("network", **remote) and "/roads.tif" in asked
+        finally:
+            trust(authorities.removeCertAuthority)
+        monkeypatch.setenv("HF_ENDPOINT", f"http://{host}")
+        use_proxy(plain)
+        assert "404" in refusal("download") and asked[0].startswith(f"http://{host}/facebook/")
+    client.shut_down()
