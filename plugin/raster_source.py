@@ -122,6 +122,8 @@ class RasterSource:
         fetching.progressChanged.connect(feedback.setProgress, Qt.ConnectionType.DirectConnection)
         failed = writer.writeRaster(pipe, columns, rows, extent, self.crs, QgsCoordinateTransformContext(), fetching)
         feedback.canceled.disconnect(fetching.cancel)
+        if feedback.isCanceled() or failed:
+            Path(path).unlink(missing_ok=True)
         if feedback.isCanceled():
             raise Cancelled
         # QGIS's own messages quote the address, with any password in it, so they are not passed on.

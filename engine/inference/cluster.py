@@ -1,5 +1,6 @@
 """Spreading a raster's tiles over a Dask cluster. Finished blocks are kept on disk until the job is whole."""
 
+import contextlib
 import functools
 import hashlib
 import io
@@ -107,7 +108,11 @@ class ClusterStream(Stream):
                     yield _unpack(done, path_of(done)), 1
 
     def release(self) -> None:
-        shutil.rmtree(self.cluster.store, ignore_errors=True)
+        """Remove this job's blocks and any earlier one's, but nothing that the user keeps under that name."""
+        for job in self.cluster.store.glob("[0-9a-f]" * 16):
+            shutil.rmtree(job, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            self.cluster.store.rmdir()
 
 
 def _result(future: distributed.Future) -> bytes | None:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine.errors import InputError, ModelError, TooLargeError
+from engine.errors import ModelError, TooLargeError
 from engine.files import check_outputs, check_suffix, staged
 from engine.inference.provenance import describe_pixels, result_tags
 from engine.inference.segmenter import Segmenter, load_segmenters
@@ -83,8 +83,6 @@ def _plan(job: Prediction, imagery: Imagery, segmenters: list[Segmenter], progre
     """Everything that can be refused before the work begins."""
     inputs = itertools.chain(files_of(imagery.dataset), [str(job.model.path), (job.area or "").partition("|")[0]])
     check_outputs([*job.rasters.values(), *([job.vectors] if job.vectors else [])], inputs)
-    if "LANDGRAPH_VERSION" in imagery.dataset.tags():  # QGIS makes each result the active layer
-        raise InputError(f"{job.image} is a map that LandGraph made. Choose the aerial image instead.")
     stream = _stream(job, imagery, segmenters)
     pixels = stream.window.width * stream.window.height
     size = f"{stream.window.width:,} x {stream.window.height:,} pixels"

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from engine.errors import InputError
 from engine.rasters.bands import COLOURS, ExtraBand, choose_bands
 from engine.rasters.collar import Collar
 from engine.rasters.grid import Grid
@@ -44,6 +45,8 @@ class Imagery:
         self._shared = SharedRaster(source, one_handle=one_handle)
         self.dataset = dataset = self._shared.dataset
         try:
+            if "LANDGRAPH_VERSION" in dataset.tags():
+                raise InputError(f"{source} is a map that LandGraph made. Choose the aerial image instead.")
             self.grid = Grid.of(dataset, self.options.crs)
             self.bands = choose_bands(dataset, self.options.bands, wanted, self.sample)
             self._stored = StoredBands(self._shared, self.bands, self.options)

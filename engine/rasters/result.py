@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rasterio.enums import Resampling
 from rasterio.windows import Window, subdivide
 
+from engine import __version__
 from engine.errors import GdalError
 from engine.files import cannot_write
 from engine.models.card import MapClass
@@ -58,7 +59,7 @@ class ResultWriter:
                 blockysize=BLOCK, bigtiff="if_safer", sparse_ok=True, num_threads="all_cpus",
                 **packing, **grid.profile,
             )  # fmt: skip
-        self.dataset.update_tags(**tags)
+        self.dataset.update_tags(**{"LANDGRAPH_VERSION": __version__, **tags})
         self.dataset.set_band_description(1, legend.title)
         if legend.classes:
             self.dataset.write_colormap(1, {each.value: each.rgb for each in legend.classes})

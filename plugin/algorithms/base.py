@@ -20,9 +20,10 @@ from qgis.core import (
     QgsProject,
     QgsRasterLayer,
 )
+from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtGui import QIcon
 
-from .. import client, overwriting, photos, styling
+from .. import client, overwriting, photos, styling, typed_outputs
 from ..resources import icon, tr
 from .groups import group_of
 
@@ -52,6 +53,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def createCustomParametersWidget(self, parent: Any = None) -> None:
         """QGIS asks this as a dialog opens, which is the moment to start the engine."""
         client.warm_up()
+        QTimer.singleShot(0, typed_outputs.watch)
         choose = photos.to_offer if self.TAKES_IMAGERY else photos.result_to_offer
         layer = choose(QgsProject.instance(), utils.iface.activeLayer() if utils.iface else None)
         if layer and (main := self.parameterDefinition("INPUT")):

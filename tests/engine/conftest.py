@@ -16,6 +16,14 @@ def fast_by_default():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_earlier_results(tmp_path_factory):
+    """The checksums of results that cannot carry their own are kept in the user's state folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = Path(__file__).parents[3] / "shared" / "data"

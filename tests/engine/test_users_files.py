@@ -15,7 +15,7 @@ import rasterio
 import shapely
 from scenes import CRS, QUICK, Log, draw_roads, make_dataset, read, read_layer, run, save, save_features
 
-from engine.errors import Cancelled, OutputError, OverwriteError
+from engine.errors import Cancelled, InputError, OutputError, OverwriteError
 from engine.files import check_outputs, overwriting, staged
 from engine.rasters.grid import Grid
 from engine.vectors import geopackage
@@ -216,3 +216,13 @@ class CancelOnceSaved(Log):
     def advance(self, done, detail=""):
         if (self.out / "checkpoint.safetensors").exists():
             raise Cancelled
+
+
+def test_no_result_is_taken_for_imagery(network, tmp_path):
+    mask, _ = network
+    run("assess", mask, mask, "--disagreement", tmp_path / "result.tif")
+    labels = save_features(tmp_path / "drawn.gpkg", [shapely.box(0, 0, 9, 9)] * 2, kind=["a", "b"])
+    training = ("--model", "gib-rss", "--labels", labels, "--field", "kind", "--out", tmp_path / "run", "--image")
+    for line in (("predict", "roads", "--out", tmp_path / "map.tif"), ("train", *training)):
+        with pytest.raises(InputError, match="Choose the aerial image"):
+            run(*line, tmp_path / "result.tif")

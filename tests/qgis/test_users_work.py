@@ -18,10 +18,19 @@ from qgis.core import (
     QgsRasterLayer,
     QgsVectorLayer,
 )
-from qgis.gui import QgsGui, QgsProcessingAlgorithmDialogBase, QgsProcessingGui
+from qgis.gui import (
+    QgsGui,
+    QgsProcessingAlgorithmDialogBase,
+    QgsProcessingGui,
+    QgsProcessingLayerOutputDestinationWidget,
+)
 from qgis.PyQt.QtCore import QTimer
-from qgis.PyQt.QtWidgets import QApplication, QDoubleSpinBox, QMessageBox
+from qgis.PyQt.QtWidgets import QApplication, QCheckBox, QDoubleSpinBox, QLineEdit, QMessageBox
 from running import Feedback, loaded, read, run
+
+
+class Dialog(QgsProcessingAlgorithmDialogBase):
+    pass
 
 
 def algorithm(name):
@@ -61,9 +70,6 @@ def test_a_script_replaces_the_users_file_only_with_overwrite(scene, tmp_path):
 
 
 def test_a_dialog_asks_about_each_file_and_a_batch_never(scene, tmp_path, answering):
-    class Dialog(QgsProcessingAlgorithmDialogBase):
-        pass
-
     (buttons, texts), dialog = answering, Dialog()
     outputs = {name: shutil.copyfile(scene, tmp_path / f"{name}.tif") for name in ("OUTPUT", "CONFIDENCE")}
     parameters = {"INPUT": scene, "MODEL": "fast", **{name: str(path) for name, path in outputs.items()}}
@@ -137,6 +143,21 @@ def test_results_leave_the_photo_in_sight_and_on_offer(scene, qgis_iface, monkey
     assert offered("accuracy", photo) == cover.id()
     with pytest.raises(QgsProcessingException, match="Choose the aerial image"):
         run("roads", INPUT=cover)
+
+
+def test_typing_an_optional_outputs_name_asks_for_it_to_be_loaded():
+    dialog, roads = Dialog(), algorithm("roads")
+    roads.createCustomParametersWidget(None)
+    dialog.setAlgorithm(roads)
+    output = QgsProcessingLayerOutputDestinationWidget(roads.parameterDefinition("VECTORS"), False, dialog)
+    output.addOpenAfterRunningOption()
+    QApplication.processEvents()
+    assert not output.openAfterRunning()
+    output.findChild(QLineEdit).insert("roads")
+    assert output.openAfterRunning()
+    output.findChild(QCheckBox).click()
+    output.findChild(QLineEdit).insert(".gpkg")
+    assert not output.openAfterRunning()
 
 
 def test_a_drones_pixel_size_can_be_typed():
