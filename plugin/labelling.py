@@ -25,6 +25,7 @@ from qgis.PyQt.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QPushButton,
+    QScrollArea,
     QVBoxLayout,
     QWidget,
 )
@@ -56,7 +57,9 @@ class Labelling:
         self.close()
 
     def offer(self, layers: list[QgsMapLayer]) -> None:
-        if any(class_names(layer) and not all(each[FIELD] for each in layer.getFeatures()) for layer in layers):
+        # A result of Processing gets its pick list only after this.
+        samples = [each for each in layers if isinstance(each, QgsVectorLayer) and is_sample(each.fields())]
+        if any(not feature[FIELD] for layer in samples for feature in layer.getFeatures()):
             self.message = self.iface.messageBar().createMessage("LandGraph", tr("The sample points need labels."))
             self.button = _button(tr("Label them"), "", self.accept_offer)
             self.message.layout().addWidget(self.button)
@@ -125,8 +128,11 @@ class LabelPanel(QDockWidget):
         column.addLayout(row)
         column.addStretch()
         column.addWidget(_button(tr("Estimate areas…"), "", self.assess))
-        self.setWidget(QWidget())
-        self.widget().setLayout(column)
+        content, scrolled = QWidget(), QScrollArea()
+        content.setLayout(column)
+        scrolled.setWidgetResizable(True)
+        scrolled.setWidget(content)
+        self.setWidget(scrolled)
 
     def next_unlabelled(self, after: int) -> int:
         """Going round to those that were skipped. With none left, the next one."""
@@ -236,8 +242,8 @@ def _crosshair(canvas: Any) -> QgsVertexMarker:
     marker = QgsVertexMarker(canvas)
     marker.setIconType(QgsVertexMarker.IconType.ICON_CROSS)
     marker.setColor(QColor("#ff00ff"))
-    marker.setIconSize(30)
-    marker.setPenWidth(1)
+    marker.setIconSize(70)
+    marker.setPenWidth(2)
     return marker
 
 

@@ -163,7 +163,7 @@ def _read_reference(job: Comparison, result: SavedMap) -> Features:
         is_sample = features.dimension == 0 and sampling.FIELD in features.field_names.split(", ")
         return _read_reference(replace(job, field=sampling.FIELD), result) if is_sample else features
     if not np.char.str_len(features.labels).any():
-        raise InputError(f"Nothing in {job.reference} has a class yet. Fill in its field '{job.field}' first.")
+        raise InputError(f"Nothing in the reference has a class yet. Fill in its field '{job.field}' first.")
     own = {name_key(each.name) for each in result.classes}
     highways = [
         key for key in set(features.labels.tolist()) if HIGHWAYS.fullmatch(name_key(key)) and name_key(key) not in own

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from qgis import utils
 from qgis.core import (
     QgsProcessing,
     QgsProcessingContext,
@@ -13,6 +14,9 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
     QgsProcessingParameterVectorDestination,
+    QgsProject,
+    QgsVectorLayer,
+    QgsWkbTypes,
 )
 
 from .. import client
@@ -48,6 +52,22 @@ class Zones(Algorithm):
             "the other shares are too low.</p>"
             "<p>For a spreadsheet, give the result a name that ends in <b>.xlsx</b> or <b>.csv</b>.</p>"
         )
+
+    def createCustomParametersWidget(self, parent: Any = None) -> None:
+        """QGIS would offer the active layer, which is the buildings of the map that was just made."""
+        super().createCustomParametersWidget(parent)
+        layers = [utils.iface.activeLayer()] if utils.iface else []
+        for layer in [*layers, *QgsProject.instance().layerTreeRoot().layerOrder()]:
+            is_polygons = (
+                isinstance(layer, QgsVectorLayer) and layer.geometryType() == QgsWkbTypes.GeometryType.PolygonGeometry
+            )
+            if (
+                is_polygons
+                and layer.isValid()
+                and "by LandGraph" not in layer.dataProvider().layerMetadata().abstract()
+            ):
+                self.parameterDefinition("POLYGONS").setGuiDefaultValueOverride(layer.id())
+                return
 
     def initAlgorithm(self, config: Any = None) -> None:
         add, polygons = self.addParameter, [QgsProcessing.SourceType.TypeVectorPolygon]

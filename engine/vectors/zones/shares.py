@@ -46,11 +46,11 @@ def shares_of(zones: UserLayer, cover: ClassMap, sealed: Sequence[MapClass], pro
     """By name: each class, then `sealed` if there is any, and `unmapped`."""
     whole = zones.geometries()
     if len(zones) and not shapely.area(whole).any():
-        raise InputError(f"{zones.source} has no polygons. Choose a polygon layer, or buffer points and lines first.")
+        raise InputError("The layer has no polygons. Choose a polygon layer, or buffer points and lines first.")
     placed = zones.on_grid(cover.grid)
     square_metres = square_metres_by_class(placed, cover, progress)
     if len(zones) and not square_metres.any():
-        raise InputError(f"No polygon of {zones.source} lies on the map. Check both, and their coordinate systems.")
+        raise InputError("None of the polygons lies on the map. Check both, and their coordinate systems.")
     square_metres[:, -1] += _off_the_map(whole, placed, zones, cover)
     total = square_metres.sum(1)
     square_metres[total == 0] = total[total == 0] = np.nan
