@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from collections.abc import Iterator, Sequence
+from types import TracebackType
 from typing import Any, Literal, NoReturn
 
 from tqdm import tqdm
@@ -113,10 +114,22 @@ def execute(command: str, arguments: Sequence[str], progress: Progress, prog: st
     return result
 
 
+def _hide_garbled_gdal_messages() -> None:
+    """GDAL quotes the bytes of a damaged file, and rasterio's logger prints a traceback if they are not UTF-8."""
+
+    def uncaught(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if trace or kind is not UnicodeDecodeError:
+            sys.__excepthook__(kind, error, trace)
+
+    sys.excepthook = uncaught
+    sys.unraisablehook = lambda lost: None if lost.exc_type is UnicodeDecodeError else sys.__unraisablehook__(lost)
+
+
 def run(command: str, arguments: Sequence[str] | None = None, prog: str = "python -m engine.") -> None:
     """A command as a whole process."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _hide_garbled_gdal_messages()
     collect_seldom()
     progress = ConsoleProgress()
     try:

@@ -1,11 +1,14 @@
 """Opening a raster, with a plain message when that fails."""
 
+import math
 import os
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+import numpy as np
 import rasterio
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
@@ -42,12 +45,45 @@ def open_raster(source: str | os.PathLike[str]) -> DatasetReader:
         if source.startswith("/vsi") or ":" in source[2:]:
             raise RasterOpenError(f"Cannot open {source} ({error}). Check the address.") from error
         raise InputError(f"There is no file at {source}. Check the path.") from error
-    if not dataset.count:
-        with dataset:
-            raise InputError(
-                f"{source} has no bands of its own. Name one of its parts: {' '.join(dataset.subdatasets[:3])}"
-            )
+    try:
+        _check_whole(dataset, source)
+    except BaseException:
+        dataset.close()
+        raise
     return dataset
+
+
+def _check_whole(dataset: DatasetReader, source: str) -> None:
+    """For the damage that GDAL passes over in silence."""
+    if not dataset.count:
+        raise InputError(
+            f"{source} has no bands of its own. Name one of its parts: {' '.join(dataset.subdatasets[:3])}"
+        )
+    try:
+        _ = dataset.descriptions, dataset.units
+    except UnicodeDecodeError as error:
+        raise InputError(f"The band names of {source} are damaged, or are not UTF-8. Export it again.") from error
+    if not os.path.isfile(source):
+        return
+    is_raw = dataset.driver == "ENVI" and dataset.tags(ns="ENVI").get("file_compression", "0") == "0"
+    if is_raw and os.path.getsize(source) < np.dtype(dataset.dtypes[0]).itemsize * dataset.count * math.prod(
+        dataset.shape
+    ):
+        raise InputError(f"{source} is cut short. Fetch or export it again.")
+    unplaced = dataset.transform.is_identity and not (dataset.gcps[0] or dataset.rpcs)
+    if unplaced and (sidecar := next(_unread_sidecars(dataset, source), None)):
+        raise InputError(f"{sidecar}, which should place {source}, is damaged. Restore it, or delete it.")
+
+
+def _unread_sidecars(dataset: DatasetReader, source: str) -> Iterator[str]:
+    stem, suffix = os.path.splitext(source)
+    read = {os.path.basename(name).lower() for name in dataset.files}
+    for name in (f"{stem}.wld", f"{source}w", f"{stem}{suffix[:2]}{suffix[-1:]}w"):
+        if os.path.isfile(name) and os.path.basename(name).lower() not in read:
+            yield name
+    notes = Path(f"{source}.aux.xml")
+    if notes.is_file() and not notes.read_bytes().rstrip().endswith((b"</PAMDataset>", b"/>")):
+        yield str(notes)
 
 
 class SharedRaster:

@@ -87,6 +87,11 @@ def _layer(path: str, name: str) -> VectorLayer:
         raise InputError(f"{path} has no layer with geometry. Choose a vector layer, or save a sheet of points as CSV.")
     if name not in names and (name or len(names) > 1):
         raise InputError(f"{path} has the layers {', '.join(names)}. Name one, as '{path}{LAYER_SEPARATOR}{names[0]}'.")
+    if path.lower().endswith(".shp") and os.path.isfile(path):
+        with open(path, "rb") as shapes:
+            # GDAL gives the lost rows no geometry. The header has the file's length, in pairs of bytes.
+            if 2 * int.from_bytes(shapes.read(28)[24:], "big") > os.path.getsize(path):
+                raise InputError(f"{path} is cut short. Fetch or export it again.")
     info = pyogrio.read_info(path, name or names[0])
     return VectorLayer(path, name or names[0], info, _crs_of(info))
 

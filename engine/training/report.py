@@ -1,12 +1,13 @@
 """What a run leaves to look at: curves.svg, samples.png and report.html."""
 
 import base64
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, ValidationError
 from rasterio.windows import Window
 
 from engine.datasets.folder import CENSUS_CELL, Sample, Split
@@ -20,12 +21,25 @@ from engine.reports.pictures import overlay, sheet
 SAMPLES, SIDE = 3, 384
 
 
+class _Record(BaseModel):
+    step: int
+    score: float
+    loss: dict[str, float]
+
+
+def _records(log: Path) -> Iterator[_Record]:
+    """Without lines that a crash cut short. They are only points of a chart, and must not stop a run."""
+    for line in log.read_bytes().splitlines():
+        with suppress(ValidationError):
+            yield _Record.model_validate_json(line)
+
+
 def write_report(out: Path, log: Path, segmenter: Segmenter, splits: Sequence[Split]) -> None:
     card = segmenter.card
-    records = [json.loads(line) for line in log.read_bytes().splitlines()]
+    records = list(_records(log))
     charts = {
-        "Training loss": [(each["step"], sum(each["loss"].values())) for each in records],
-        "IoU on held-out labels": [(each["step"], each["score"]) for each in records],
+        "Training loss": [(each.step, sum(each.loss.values())) for each in records],
+        "IoU on held-out labels": [(each.step, each.score) for each in records],
     }
     write_page("curves.svg", out / "curves.svg", charts=charts)
     in_turn = [(split, split.samples[n]) for n in range(SAMPLES) for split in splits if n < len(split.samples)]
