@@ -81,6 +81,7 @@ def test_sample_points_are_labelled_with_the_map_hidden_and_give_areas(mapped, q
 
     for missing in ("addDockWidget", "removeDockWidget"):  # from pytest-qgis's stand-in window
         monkeypatch.setattr(qgis_iface, missing, lambda *_: None, raising=False)
+    monkeypatch.setattr(qgis_iface.messageBar(), "pushWarning", lambda *_: None, raising=False)
     cover = QgsProject.instance().addMapLayer(QgsRasterLayer(mapped["OUTPUT"], "cover"))
     node = QgsProject.instance().layerTreeRoot().findLayer(cover)
     run("sample", load=True, INPUT=cover, POINTS=30)

@@ -91,7 +91,8 @@ def test_change_between_maps_loads_styled_and_heeds_each_layers_crs(tmp_path):
 def test_an_image_against_itself_through_an_export(scene):
     feedback, in_qgis_only = Feedback(), "/vsimem/earlier.tif"
     gdal.Translate(in_qgis_only, scene)
-    outputs = run("change", feedback, INPUT=in_qgis_only, AFTER=scene, MODEL="fast", EXTENT=box(0, 0, 200, 150))
+    before = QgsRasterLayer(in_qgis_only)
+    outputs = run("change", feedback, INPUT=before, AFTER=scene, MODEL="fast", EXTENT=box(0, 0, 200, 150))
     gdal.Unlink(in_qgis_only)
     values = read(outputs["OUTPUT"])
     assert values.shape == (150, 200) and not values.any() and "Nothing changed." in feedback.lines
