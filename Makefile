@@ -28,8 +28,9 @@ env: .venv/.engine
 
 test: test-engine test-qgis
 
+# The tests are small, so a process for each core does more than threads would.
 test-engine: .venv/.dev
-	$(ENGINE) -m pytest tests/engine
+	OMP_NUM_THREADS=1 $(ENGINE) -m pytest tests/engine --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-qgis: .qgis/.ready
 	scripts/in-qgis python -m pytest tests/qgis

@@ -1,9 +1,4 @@
-"""Land cover and roads from aerial imagery. There is a function for each command.
-
-import landgraph
-
-landgraph.predict("roads", "photo.tif", out="roads.tif", model="fast").out
-"""
+"""Land cover and roads from aerial imagery. There is a function for each command."""
 
 from engine import __version__ as __version__
 from engine.api import function as _function

@@ -19,7 +19,7 @@ from engine.progress import Progress, Stage
 from engine.rasters.imagery import Imagery
 from engine.rasters.options import ReadOptions
 from engine.rasters.source import files_of
-from engine.tasks.task import Layer
+from engine.tasks.task import Layer, Summary
 from engine.vectors.settings import VectorSettings
 
 MAX_PIXELS = 200e9
@@ -45,6 +45,8 @@ class Prediction:
 @dataclass(frozen=True)
 class Mapped:
     classes: dict[int, str]
+    summary: "Summary | None"
+    """Of the vector layers, if there are any."""
 
 
 def predict(job: Prediction, progress: Progress) -> Mapped:
@@ -65,11 +67,11 @@ def predict(job: Prediction, progress: Progress) -> Mapped:
             scratch.setdefault(layer, Path(f"{scratch['classes']}.{layer}.tif"))
         tags = result_tags(stream, job.model, on_cluster=bool(job.scheduler))
         write_rasters(stream, scratch, job.rasters, tags, Stage(progress, 0, RASTERS_SHARE if job.vectors else 1))
-        if job.vectors:
-            task.vectorise(scratch, job.vectors, job.vector_settings, Stage(progress, RASTERS_SHARE, 1))
+        tracing = Stage(progress, RASTERS_SHARE, 1)
+        summary = task.vectorise(scratch, job.vectors, job.vector_settings, tracing) if job.vectors else None
     stream.release()
     progress.note(f"Wrote {job.rasters['classes']} in {time.monotonic() - started:.1f} s.")
-    return Mapped({each.value: each.name for each in card.classes})
+    return Mapped({each.value: each.name for each in card.classes}, summary)
 
 
 def segmenters_for(task: str, model: ChosenModel, device: str, progress: Progress) -> list[Segmenter]:

@@ -16,9 +16,9 @@ from engine.progress import Progress, Stage
 from engine.vectors.settings import VectorSettings
 
 if TYPE_CHECKING:
-    from engine.inference.prediction import Prediction
+    from engine.inference.prediction import Mapped, Prediction
     from engine.models.catalogue import ChosenModel
-    from engine.tasks.task import Layer
+    from engine.tasks.task import Layer, Summary
 
 
 @options
@@ -53,6 +53,8 @@ class PredictResult:
     borders: Path | None
     maps: list[Path]
     """Each image's map."""
+    summaries: list["Summary"]
+    """With `vectors`, each image's totals: hectares by class, or kilometres of road."""
     classes: dict[int, str]
     """The name of each value of the map."""
     model: str
@@ -69,12 +71,14 @@ def run(request: PredictRequest, progress: Progress) -> PredictResult:
     model = catalogue.choose(request.model, request.task, progress)
     first, *others = predictions = [_prediction(request, image, model) for image in request.images]
     if others:
-        classes = _predict_each(predictions, progress)
+        mapped = _predict_each(predictions, progress)
         outputs = request.out, request.vectors, request.confidence, request.borders
     else:
-        classes = predict(first, progress).classes
+        mapped = [predict(first, progress)]
         outputs = first.rasters["classes"], first.vectors, first.rasters.get("confidence"), first.rasters.get("borders")
-    return PredictResult(*outputs, [each.rasters["classes"] for each in predictions], classes, model.name, model.tier)
+    maps = [each.rasters["classes"] for each in predictions]
+    summaries = [each.summary for each in mapped if each.summary]
+    return PredictResult(*outputs, maps, summaries, mapped[0].classes, model.name, model.tier)
 
 
 def _prediction(request: PredictRequest, image: str, model: "ChosenModel") -> "Prediction":
@@ -107,7 +111,7 @@ def _stem(image: str) -> str:
     return Path(without_secrets(image)).stem
 
 
-def _predict_each(predictions: list["Prediction"], progress: Progress) -> dict[int, str]:
+def _predict_each(predictions: list["Prediction"], progress: Progress) -> list["Mapped"]:
     """A bad image does not stop the rest."""
     from engine.files import check_outputs
     from engine.inference.prediction import predict
@@ -117,16 +121,16 @@ def _predict_each(predictions: list["Prediction"], progress: Progress) -> dict[i
     if times > 1:
         raise OptionError(f"{times} images are named {stem}, and so would their results be. Map them in separate runs.")
     check_outputs([path for each in predictions for path in each.rasters.values()], images)
-    failures = []
+    mapped, failures = [], []
     for number, prediction in enumerate(predictions):
         try:
-            mapped = predict(prediction, Stage(progress, number / total, (number + 1) / total))
+            mapped.append(predict(prediction, Stage(progress, number / total, (number + 1) / total)))
         except Refusal as refusal:
             failures.append(f"{prediction.image}: {refusal}")
             progress.warn(f"Skipped {failures[-1]}")
     if failures:
         raise BatchError(f"{len(failures)} of {total} images were not mapped. The first: {failures[0]}")
-    return mapped.classes
+    return mapped
 
 
 JOB = Job(PredictRequest, run)

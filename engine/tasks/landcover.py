@@ -15,7 +15,7 @@ from engine.progress import Progress
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.tasks.losses import landcover_terms
-from engine.tasks.task import Layer, Task
+from engine.tasks.task import Layer, Summary, Task
 from engine.vectors.settings import VectorSettings
 
 
@@ -49,10 +49,12 @@ class LandCover(Task):
     def vector_inputs(self, card: ModelCard) -> list[Layer]:
         return ["classes", "confidence"]
 
-    def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
+    def vectorise(
+        self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress
+    ) -> Summary:
         from engine.vectors.polygons.layers import write_landcover
 
-        write_landcover(rasters["classes"], out, settings, progress, rasters["confidence"])
+        return write_landcover(rasters["classes"], out, settings, progress, rasters["confidence"])
 
     def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:
         return np.arange(256)[:, None] == [each.value for each in card.classes]

@@ -17,7 +17,7 @@ from engine.rasters.grid import Grid
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.tasks.losses import road_terms
-from engine.tasks.task import Layer, Task
+from engine.tasks.task import Layer, Summary, Task
 from engine.vectors.settings import VectorSettings
 
 BORDER_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road border", "#00e5ff"))
@@ -70,10 +70,12 @@ class Roads(Task):
 
         check_update(out, grid, source)
 
-    def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
+    def vectorise(
+        self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress
+    ) -> Summary:
         from engine.vectors.roads.layers import write_roads
 
-        write_roads(rasters["confidence"], rasters.get("borders"), out, settings, progress)
+        return write_roads(rasters["confidence"], rasters.get("borders"), out, settings, progress)
 
     def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:
         values = np.arange(256)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,11 @@ from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.vectors.settings import VectorSettings
 
+if TYPE_CHECKING:
+    from engine.vectors.polygons.layers import CoverSummary
+    from engine.vectors.roads.layers import RoadSummary
+
+Summary: TypeAlias = "CoverSummary | RoadSummary"
 Layer = Literal["classes", "confidence", "borders"]
 
 
@@ -67,8 +72,10 @@ class Task(ABC):
         raise OptionError("Only roads are compared with an existing layer. Leave it out.")
 
     @abstractmethod
-    def vectorise(self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress) -> None:
-        """Write the vector layers."""
+    def vectorise(
+        self, rasters: Mapping[Layer, Path], out: Path, settings: VectorSettings, progress: Progress
+    ) -> Summary:
+        """Write the vector layers, and give their totals."""
 
     @abstractmethod
     def class_table(self, card: ModelCard, percent: int = 50) -> NDArray[np.bool_]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import landgraph
 import numpy as np
 import pytest
-from scenes import Log, read, run, save
+from scenes import Log, read, read_layer, run, save
 
 from engine import cli, jobs
 from engine.jobs.predict import PredictRequest
@@ -87,8 +87,11 @@ def test_an_existing_folder_takes_a_single_image(scene, tmp_path):
     folder.mkdir()
     found = run("predict", "roads", scene, "--out", tmp_path / "a.tif", "--vectors", folder, "--json").json
     assert (found["out"], found["vectors"]) == (str(tmp_path / "a.tif"), str(folder / "scene_roads.gpkg"))
-    assert landgraph.predict("roads", scene, out=folder).out == folder / "scene_roads.tif"
-    assert {"scene_roads.tif", "scene_roads.gpkg"} <= set(os.listdir(folder))
+    lengths = read_layer(found["vectors"], "centrelines")[1]["length_m"]
+    assert found["summaries"][0]["kilometres"] == pytest.approx(lengths.sum() / 1000, abs=0.01)
+    cover = landgraph.predict("landcover", scene, out=folder, vectors=folder)
+    assert sum(cover.summaries[0].hectares.values()) == pytest.approx(384**2 / 1e4)
+    assert (cover.out, cover.vectors) == (folder / "scene_landcover.tif", folder / "scene_landcover.gpkg")
 
 
 def test_errors_have_names_and_progress_can_cancel(scene, tmp_path):

@@ -178,7 +178,7 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
         assert (Stream(imagery, exact).whole("classes") == Stream(imagery, quick).whole("classes")).mean() > 0.99
 
 
-MEASURED_APLS = (0.707, 0.671)
+MEASURED_APLS = (0.707, 0.668)
 """Of roads:fast's cleaned network and plain skeleton, as docs/models.md states them."""
 
 

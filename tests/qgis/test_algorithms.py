@@ -116,6 +116,10 @@ def test_in_a_model(scene):
 
 def test_qgis_process_in_a_clean_profile(scene, profile, tmp_path):
     variables = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(profile.parents[1])}
+    # The wheel's package has the plugin's name, and must not take its place.
+    variables["PYTHONPATH"] = os.pathsep.join(
+        [str(Path(__file__).parents[2] / "api"), os.environ.get("PYTHONPATH", "")]
+    )
     (profile / "QGIS").mkdir(exist_ok=True)
     (profile / "QGIS" / "QGIS3.ini").write_text("[PythonPlugins]\nlandgraph=true\n")
     shutil.copy(scene, tmp_path / "in.tif")

@@ -1,6 +1,7 @@
 """The finished vector layers of a land-cover map."""
 
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,33 @@ from engine.vectors.settings import VectorSettings
 LAYERS = ("landcover", "landcover_summary", footprints.LAYER)
 
 
+@dataclass(frozen=True)
+class CoverSummary:
+    percent: dict[str, float]
+    """By class name."""
+    hectares: dict[str, float] | None
+    """None for a picture with no pixel size."""
+
+    def __str__(self) -> str:
+        shares = (
+            f"{name} {self.hectares[name]:,.1f} ha ({share:.0f}%)" if self.hectares else f"{name} {share:.0f}%"
+            for name, share in self.percent.items()
+        )
+        unknown = "" if self.hectares else " For hectares, give the picture's pixel size."
+        return f"Land cover: {'; '.join(shares)}.{unknown}"
+
+
 def write_landcover(
     source: Path, out: Path, settings: VectorSettings, progress: Progress, confidence: Path | None = None
-) -> None:
+) -> CoverSummary:
     """With no class of buildings, their layer is empty."""
     with (
         closing(SavedMap(source)) as cover,
         block_cache(cover.dataset, 0),
         geopackage.updating(out, cover.grid) as package,
     ):
-        notes = [_write_polygons(cover, package, settings, Stage(progress, 0, 0.6))]
+        summary = _write_polygons(cover, package, settings, Stage(progress, 0, 0.6))
+        notes = [str(summary)]
         if building_class(cover.classes):
             with closing(RoofMap(source)) as roofs, opened_confidence(confidence, roofs) as sure:
                 rest = Stage(progress, 0.6, 1)
@@ -38,9 +56,10 @@ def write_landcover(
             footprints.begin_layer(package, cover)
     for note in notes:
         progress.note(note)
+    return summary
 
 
-def _write_polygons(cover: SavedMap, package: GeoPackage, settings: VectorSettings, progress: Progress) -> str:
+def _write_polygons(cover: SavedMap, package: GeoPackage, settings: VectorSettings, progress: Progress) -> CoverSummary:
     classes, names, totals = cover.classes, np.empty(256, object), np.zeros(256)
     values = np.array([each.value for each in classes], np.int32)
     names[values] = [each.name for each in classes]
@@ -60,9 +79,5 @@ def _write_polygons(cover: SavedMap, package: GeoPackage, settings: VectorSettin
     table = {"class": values, "name": names[values], "hectares": hectares, "percent": percent}
     package.write("landcover_summary", None, None, table)
     package.set_styles({"landcover": styles.landcover_style(classes)})
-    shares = (
-        f"{name} {area:,.1f} ha ({share:.0f}%)" if cover.is_measured else f"{name} {share:.0f}%"
-        for name, area, share in zip(names[values], hectares, percent, strict=True)
-    )
-    unknown = "" if cover.is_measured else " For hectares, give the picture's pixel size."
-    return f"Land cover: {'; '.join(shares)}.{unknown}"
+    shares, areas = (dict(zip(names[values], each.tolist(), strict=True)) for each in (percent, hectares))
+    return CoverSummary(shares, areas if cover.is_measured else None)
