@@ -16,3 +16,5 @@ SAMPLE_POINTS = 500
 MAX_SAMPLE_POINTS = 1_000_000
 MIN_POINTS_PER_CLASS = 50
 FINE_TUNING_MINUTES = 5.0
+MAX_VIEW_PIXELS = 3e6
+"""The widest view that the Teach panel maps, in the model's pixels."""

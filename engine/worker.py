@@ -32,7 +32,7 @@ from engine.progress import Progress
 if TYPE_CHECKING:
     from engine.jobs.job import Job
 
-PLUGINS_OWN = ("copy",)
+PLUGINS_OWN = ("copy", "preview")
 """Jobs that are no commands."""
 REPAIR = "Set up or repair the engine in LandGraph's settings."
 IDLE_SECONDS = 600

@@ -12,21 +12,28 @@ from scipy.ndimage import maximum_filter
 from engine.rasters.features import Burner, Geometries
 from engine.rasters.result import NODATA
 
-ONE_IN = 5
+FOLDS = 5
 GUARD_PIXELS = 3
 """The two splits are kept this far apart, as neighbouring pixels are nearly the same pixel."""
 
 
 class SceneLabels:
-    """One scene's polygons, each in `train` or `val`. Where they overlap or meet, the later keeps its ground."""
+    """One scene's polygons, each in a fold. The first is `val`. Where they meet, the later keeps its ground."""
 
-    def __init__(self, polygons: Geometries, values: NDArray[np.uint8], held: NDArray[np.bool_]) -> None:
-        self._polygons = polygons
+    def __init__(self, polygons: Geometries, values: NDArray[np.uint8], folds: NDArray[np.intp]) -> None:
+        self._polygons, self._folds = polygons, folds
         self._ranks = Burner(polygons, np.arange(1, len(polygons) + 1, dtype=np.int32), 0)
-        self._values, self._held = np.append(np.uint8(NODATA), values), np.append(False, held)
+        self._values, self._held = np.append(np.uint8(NODATA), values), np.append(False, folds == 0)
 
     def polygons(self, split: str) -> Geometries:
         return self._polygons[self._held[1:] == (split == "val")]
+
+    def folds_at(self, points: NDArray[np.floating]) -> NDArray[np.intp]:
+        """For [points, 2] in pixel coordinates. A point that is in no polygon gets -1."""
+        found, polygons = self._ranks.tree.query(shapely.points(points), "intersects")
+        top = np.full(len(points), -1)
+        np.maximum.at(top, found, polygons)
+        return np.append(self._folds, -1)[top]
 
     def read(self, split: str, window: Window, shape: tuple[int, int]) -> NDArray[np.uint8]:
         # In pixels, because cutting each neighbour out of a large polygon takes the square of the time.
@@ -36,7 +43,7 @@ class SceneLabels:
 
 
 def hold_out(
-    shapes: Sequence[Geometries], values: Sequence[NDArray[np.uint8]], blocks: int = ONE_IN
+    shapes: Sequence[Geometries], values: Sequence[NDArray[np.uint8]], blocks: int = FOLDS
 ) -> list[SceneLabels]:
     """Takes each scene's polygons and their values. A polygon that has much of its class is cut up."""
     scenes = np.repeat(np.arange(len(shapes)), [len(each) for each in shapes])
@@ -45,12 +52,12 @@ def hold_out(
     for value in np.unique(every_value):
         sources = np.flatnonzero((every_value == value) & (shapely.area(every_shape) > 0))
         pieces, owners = _cut(every_shape[sources], blocks)
-        parts.append((pieces, sources[owners], rng.permutation(len(pieces)) < round(len(pieces) / ONE_IN)))
-    pieces, sources, held = (np.concatenate(each) for each in zip(*parts, strict=True))
+        parts.append((pieces, sources[owners], (2 * rng.permutation(len(pieces)) + 1) * FOLDS // (2 * len(pieces))))
+    pieces, sources, folds = (np.concatenate(each) for each in zip(*parts, strict=True))
     # By the polygon as it was drawn: a small piece of a field must not cover a house.
     order = np.argsort(-shapely.area(every_shape)[sources], kind="stable")
     in_scenes = (order[scenes[sources[order]] == scene] for scene in range(len(shapes)))
-    return [SceneLabels(pieces[own], every_value[sources[own]], held[own]) for own in in_scenes]
+    return [SceneLabels(pieces[own], every_value[sources[own]], folds[own]) for own in in_scenes]
 
 
 def _cut(shapes: Geometries, least: int) -> tuple[Geometries, NDArray[np.intp]]:

@@ -57,7 +57,7 @@ class Segmenter:
             waiting = list(group)
             while batch := waiting[: self.batch_size]:
                 try:
-                    pixels = self._packed(batch)
+                    pixels = self.packed(batch)
                     with self._turn:
                         logits = self._logits(pixels, "borders" in layers)
                         blocks += [self._block(*pair, layers) for pair in zip(batch, logits, strict=True)]
@@ -74,7 +74,7 @@ class Segmenter:
                     self.batch_size = len(batch) // 2
         return blocks
 
-    def _packed(self, images: Sequence[TileImage]) -> Tensor:
+    def packed(self, images: Sequence[TileImage]) -> Tensor:
         bands, height, width = images[0].pixels.shape
         padded = [INPUT_MULTIPLE * math.ceil(side / INPUT_MULTIPLE) for side in (height, width)]
         pixels = torch.empty(

@@ -1,7 +1,6 @@
 """A training run, from dataset folders or from a layer of labels."""
 
 import os
-import shutil
 import time
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from engine import defaults
 from engine.errors import OptionError
 from engine.jobs.job import Job
 from engine.jobs.shared import ReadsBands
+from engine.metrics.held_out import HeldOutScore
 from engine.models.card import ArchitectureName
 from engine.options import Count, Flag, Folder, Many, Metres, Named, Positive, Seed, Share, Source, options
 from engine.progress import Progress
@@ -51,12 +51,14 @@ class TrainRequest(ReadsBands):
     """Class polygons, or road lines, on those rasters."""
     field: Annotated[str, Flag("NAME")] | None = None
     """The field with each polygon's class."""
+    only_drawn: bool = False
+    """Give just the drawn classes, and drop the starting model's."""
     width: Metres = defaults.ROAD_WIDTH
     """The width of the road lines."""
     area: Source | None = None
     """Polygons in which every road is drawn."""
     minutes: Annotated[Positive, Flag(default=Plan.minutes)] | None = None
-    """The time for the whole job."""
+    """The time for the whole job. Teaching from labels takes seconds, and fine-tunes for the rest."""
     steps: Count | None = None
     """A length in steps, in place of minutes."""
     preset: PresetName | None = None
@@ -105,18 +107,18 @@ class TrainResult:
     model: Path
     """The best model's file."""
     steps: int
-    score: float
-    """Its road IoU, or mean IoU, on held-out labels."""
+    score: float | None
+    """Its road IoU, or mean IoU, on held-out labels. None if they are too few to tell."""
+    teaching: HeldOutScore | None = None
+    """For drawn labels: the taught head's scores beside the starting model's."""
 
 
 def run(request: TrainRequest, progress: Progress) -> TrainResult:
     started = time.monotonic()
     plan = _plan(request)
     if request.image and not request.resume:
-        if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-            raise OptionError("Training from --image takes one process. Run it without torchrun.")
-        _write_own_dataset(request, plan, progress)
-    elif request.resume and (request.image or request.labels):
+        return _from_labels(request, plan, progress, started)
+    if request.resume and (request.image or request.labels):
         progress.note("The run goes on with the images and labels that it began with. For others, start a new one.")
 
     from engine.training.run import Run
@@ -142,21 +144,19 @@ def _plan(request: TrainRequest) -> Plan:
     return make_plan(chosen, request.preset, request.out, resume=request.resume)
 
 
-def _write_own_dataset(request: TrainRequest, plan: Plan, progress: Progress) -> None:
-    from engine.datasets.from_vectors import VectorLabels, write_dataset
-    from engine.files import staged
-    from engine.training.new_model import starting_card
+def _from_labels(request: TrainRequest, plan: Plan, progress: Progress, started: float) -> TrainResult:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise OptionError("Training from --image takes one process. Run it without torchrun.")
+    from engine.datasets.drawn_labels import VectorLabels
+    from engine.training.teaching.rounds import Round
 
     images = []
     for image in request.image or ():
         own = {name: value for name, value in vars(image.reading).items() if value is not None}
         images.append((image.source, replace(request.reading, **own)))
-    labels = VectorLabels(images, request.labels or "", request.field, request.width, request.area)
-    folder, card = Path(plan.data[0]), starting_card(plan, progress)
-    with staged(folder.with_suffix(".new"), keep=False) as scratch:
-        write_dataset(labels, card, min(plan.pixel_size_m or (), default=None), scratch, progress)
-        shutil.rmtree(folder, ignore_errors=True)  # of an attempt that was refused later on
-        scratch.rename(folder)
+    labels = VectorLabels(request.labels or "", request.field, request.width, request.area, request.only_drawn)
+    outcome = Round(plan, request.out, progress, started).run(images, labels, timed=request.minutes is not None)
+    return TrainResult(request.out, request.out / MODEL_FILE, outcome.steps, outcome.score, outcome.held_out)
 
 
 JOB = Job(TrainRequest, run)

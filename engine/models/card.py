@@ -52,6 +52,19 @@ ROAD_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road", "#ffb0
 ROAD_NAMES = {"road", "roads"}
 
 
+@dataclasses.dataclass(frozen=True)
+class Lesson:
+    """One round of teaching, which put a head on the model as it then was."""
+
+    classes_before: tuple[MapClass, ...]
+    widths: tuple[tuple[int, int], ...]
+    centres: int
+    """With `widths`, the head's size."""
+    only_drawn: bool
+    polygons: tuple[int, ...]
+    """Checksums of the labels that it saw, so that a later round is not scored on them."""
+
+
 @dataclass(frozen=True)
 class ModelCard:
     architecture: ArchitectureName
@@ -68,6 +81,7 @@ class ModelCard:
     training: dict[str, Any] = dataclasses.field(default_factory=dict)
     scores: dict[str, Any] = dataclasses.field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+    lessons: tuple[Lesson, ...] = ()
 
     def __post_init__(self) -> None:
         if not len(self.bands) == len(self.mean) == len(self.std):
@@ -85,6 +99,10 @@ class ModelCard:
     def logits(self) -> int:
         """How many its network gives for each place."""
         return 1 if self.task in BINARY_TASKS else len(self.classes)
+
+    @property
+    def before_last_lesson(self) -> "ModelCard":
+        return dataclasses.replace(self, classes=self.lessons[-1].classes_before, lessons=self.lessons[:-1])
 
     def to_json(self) -> str:
         """With the task, for readers that have no registry of networks."""

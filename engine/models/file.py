@@ -18,6 +18,7 @@ from engine.models.catalogue import FROZEN_ENCODERS
 from engine.models.downloads import fetch
 from engine.models.migrations import Tensors, migrate
 from engine.networks.registry import ARCHITECTURES
+from engine.networks.taught import Head, Taught
 from engine.progress import Progress
 
 CARD_KEY, CHECKSUM_KEY = "landgraph", "crc32"
@@ -33,6 +34,10 @@ class Model:
 
 def build(card: ModelCard, progress: Progress | None = None) -> Model:
     """A network of the card's shape, with random weights but for a frozen encoder's, which are fetched."""
+    if card.lessons:
+        lesson, base = card.lessons[-1], build(card.before_last_lesson, progress)
+        head = Head(len(lesson.classes_before), len(card.classes), lesson.widths, lesson.centres)
+        return Model(card, Taught(base.network, head))
     network: Any = ARCHITECTURES[card.architecture].build(len(card.bands), card.logits, card.network_settings)
     if network.encoder.frozen:
         network.encoder.load_frozen(fetch(FROZEN_ENCODERS[network.encoder.frozen], progress or Progress()))

@@ -41,12 +41,21 @@ def scaled_bands(plan: Plan, parent: Model | None) -> tuple[str, ...]:
     return with_scales(bands_of(plan, parent), images_in(plan.data, "train") + images_in(plan.val or plan.data, "val"))
 
 
-def starting_card(plan: Plan, progress: Progress) -> ModelCard:
+def without_lessons(model: Model | None) -> Model | None:
+    """A taught head fits only the classes that it was taught, so other training starts from beneath it."""
+    while model and model.card.lessons:
+        model = Model(model.card.before_last_lesson, model.network.get_submodule("base"))
+    return model
+
+
+def starting_card(plan: Plan, parent: Model | None, bands: tuple[str, ...]) -> ModelCard:
     """What is known of the model before its data is: its bands, and the classes and pixel sizes that it starts with."""
-    parent = parent_of(plan, progress)
-    bands = bands_of(plan, parent)
-    classes, sizes = (parent.card.classes, parent.card.pixel_size_m) if parent else ((), (0.5, 1.0))
-    return ModelCard(plan.architecture, {}, classes, bands, sizes, *_normalisation(bands))
+    mean, std = _normalisation(bands)
+    if not parent or parent.card.architecture != plan.architecture:
+        return ModelCard(plan.architecture, {}, (), bands, (0.5, 1.0), mean, std)
+    card, sizes = parent.card, plan.pixel_size_m or parent.card.pixel_size_m
+    mean, std = card.mean[:3] + mean[3:], card.std[:3] + std[3:]
+    return replace(card, bands=bands, pixel_size_m=(min(sizes), max(sizes)), mean=mean, std=std)
 
 
 def _normalisation(bands: Sequence[str]) -> tuple[tuple[float, ...], tuple[float, ...]]:

@@ -25,7 +25,7 @@ from engine.runtimes.torch_runtime import TorchRuntime
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import last_model
 from engine.training.distributed import ProcessGroup
-from engine.training.new_model import merged_classes, new_model, parent_of, scaled_bands
+from engine.training.new_model import merged_classes, new_model, parent_of, scaled_bands, without_lessons
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
@@ -39,6 +39,8 @@ VALIDATION_SHARE = 0.12
 """The most of a timed run that one scoring may take, and that all but the last may take together."""
 STEPS_TO_BLEND = 1000
 """A run this long also tries the mean of its last weights and its best. In a shorter one they differ too little."""
+MIN_GAIN = 0.01
+"""In IoU, for fine-tuning to replace a taught model. That one has also learnt from the held-out labels."""
 
 
 @dataclass
@@ -53,12 +55,16 @@ class Position:
 
 
 class Run:
-    def __init__(self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, out: Path, progress: Progress, *, resume: bool = False, taught: Model | None = None
+    ) -> None:
+        """`taught` is a model to train as it is. The folder's model is then replaced only by one that beats it."""
         self.group = group = ProcessGroup(plan.device)
         self.out, self.progress, checkpoint = out, progress if group.is_main else Progress(), out / CHECKPOINT_FILE
         resumed = last_model(checkpoint, self.progress) if resume and checkpoint.exists() else None
-        parent = resumed or parent_of(plan, self.progress)
-        bands = resumed.card.bands if resumed else scaled_bands(plan, parent)
+        ready = resumed or taught
+        parent = ready or without_lessons(parent_of(plan, self.progress))
+        bands = ready.card.bands if ready else scaled_bands(plan, parent)
         training, self.validation = (
             [read_split(Path(folder), part, bands) for folder in folders]
             for part, folders in (("train", plan.data), ("val", plan.val or plan.data))
@@ -68,14 +74,14 @@ class Run:
             plan = replace(plan, steps=math.ceil(plan.epochs * sum(split.pixels for split in training) / in_a_step))
         self.plan = plan
         torch.manual_seed(plan.seed)
-        model = resumed or new_model(plan, parent, training, self.progress)
-        if not resumed:
+        model = ready or new_model(plan, parent, training, self.progress)
+        if not ready:
             check_all_labelled(training, TASKS[model.card.task].fixed_classes or merged_classes(training))
         shares = plan.shares or [1.0] * len(training)
         self.shares = [1.0] * len(plan.val) if plan.val else shares
         variety = Variety(plan.plain_crops, plan.zoom, plan.augment, plan.synthesis)
         crops = CropSampler(training, shares, plan.favour, model.card, plan.crop, plan.seed, variety)
-        same_head = parent and not resumed and parent.card.architecture == plan.architecture
+        same_head = parent and not ready and parent.card.architecture == plan.architecture
         if parent and same_head and not TASKS[model.card.task].fixed_classes:
             inherit_classes(model, parent, crops)
         self.trainer = Trainer(model, plan, group)
@@ -88,6 +94,11 @@ class Run:
         self.batches = batches(crops, plan.batch, group.device.place, group.size)
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
+        if taught:
+            start = self._score(Model(taught.card, self.trainer.average))[1]
+            self.progress.note(f"Before fine-tuning: IoU {start:.3f} on val.")
+            self.position.best = start + MIN_GAIN
+            self._checkpoint()
         if group.is_main:
             plan.save(out)
         processes = f", in {group.size} processes" * (group.size > 1)
@@ -211,4 +222,5 @@ class Run:
     def _report(self) -> None:
         if (self.out / LOG_FILE).exists():
             best = Segmenter(TorchRuntime(model_file.load(self.out / MODEL_FILE), self.trainer.device))
-            write_report(self.out, self.out / LOG_FILE, best, self.validation)
+            if "steps_taken" in best.card.training:  # or it is the taught model, which has its own report
+                write_report(self.out, self.out / LOG_FILE, best, self.validation)

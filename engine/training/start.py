@@ -60,11 +60,12 @@ def inherit_classes(model: Model, parent: Model, crops: CropSampler) -> None:
 
 def _load_what_fits(model: Model, tensors: dict[str, Tensor]) -> None:
     own = model.network.state_dict()
-    if len(own[FIRST_LAYER]) != len(tensors[FIRST_LAYER]):
+    stem = next(name for name in own if name.endswith(FIRST_LAYER))  # a taught model's is nested
+    if len(own[stem]) != len(tensors[stem]):
         raise ModelError("Those starting weights are of another width. Use --from scratch, or a model of this width.")
     # Added bands start with no effect.
-    first = torch.zeros_like(own[FIRST_LAYER])
-    shared = min(first.shape[1], tensors[FIRST_LAYER].shape[1])
-    first[:, :shared] = tensors[FIRST_LAYER][:, :shared]
+    first = torch.zeros_like(own[stem])
+    shared = min(first.shape[1], tensors[stem].shape[1])
+    first[:, :shared] = tensors[stem][:, :shared]
     fitting = {name: tensor for name, tensor in tensors.items() if name in own and own[name].shape == tensor.shape}
-    model.network.load_state_dict(fitting | {FIRST_LAYER: first}, strict=False)
+    model.network.load_state_dict(fitting | {stem: first}, strict=False)

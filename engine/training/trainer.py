@@ -49,7 +49,7 @@ class Trainer:
                 "params": [
                     parameter
                     for name, parameter in self.network.named_parameters()
-                    if name.startswith("encoder.") == in_encoder and (parameter.ndim > 1) == decays
+                    if ("encoder." in name) == in_encoder and (parameter.ndim > 1) == decays
                 ],
                 "peak": plan.learning_rate * (plan.encoder_rate if in_encoder else 1),
                 "weight_decay": plan.weight_decay * decays,

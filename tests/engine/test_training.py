@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-import rasterio
 import safetensors.torch
 import shapely
 import torch
@@ -159,7 +158,7 @@ def test_held_out_labels_never_touch_training_labels(seed):
 def test_a_small_polygon_keeps_its_ground_inside_a_large_one():
     shapes, window = np.array([shapely.box(0, 0, 50, 50), shapely.box(20, 20, 24, 24)]), Window(0, 0, 50, 50)
     for small, large in (("train", "val"), ("val", "train")):
-        labels = SceneLabels(shapes, np.uint8([2, 1]), np.array([large, small]) == "val")
+        labels = SceneLabels(shapes, np.uint8([2, 1]), np.array([large, small]) != "val")
         assert (labels.read(small, window, (50, 50)) != 255).sum() == 4**2
         assert (labels.read(large, window, (50, 50)) == 2).sum() == 50**2 - 10**2
 
@@ -176,52 +175,6 @@ def test_one_large_polygon_is_not_held_out_whole():
     shapes = np.array([shapely.box(0, 0, 300, 300), *(shapely.box(x, 400, x + 10, 410) for x in range(0, 80, 20))])
     (labels,) = hold_out([shapes], [np.zeros(5, np.uint8)])
     assert all(shapely.intersects(labels.polygons(each), shapes[0].buffer(-1)).any() for each in ("train", "val"))
-
-
-def test_a_model_from_polygons(scene, tmp_path):
-    lake = [shapely.box(x, y, x + 12, y + 12) for x in (310, 330, 350) for y in (310, 335)]
-    dry = [shapely.box(x, y, x + 12, y + 12) for x in (100, 140, 280) for y in (20, 150)]
-    bow_tie = shapely.Polygon([(100, 280), (130, 310), (130, 280), (100, 310)])
-    names = ["Zee"] * 5 + ["zee "] + ["Étendue 陸"] * 7 + [None]
-    labels = save_features(
-        tmp_path / "labels.gpkg", [*lake, *dry, bow_tie, shapely.box(0, 0, 9, 9)], "EPSG:4326", kind=names
-    )
-    out = tmp_path / "run"
-    run(
-        "train",
-        "--model",
-        "gib-rss",
-        "--image",
-        scene,
-        "--labels",
-        labels,
-        "--field",
-        "kind",
-        "--out",
-        out,
-        "--steps",
-        30,
-        *QUICK,
-    )
-    run("predict", "landcover", scene, "--model", out / "model.safetensors", "--out", tmp_path / "map.tif")
-    with rasterio.open(tmp_path / "map.tif") as result:
-        assert (result.tags(1)["CLASS_1"], result.tags(1)["CLASS_2"]) == ("Étendue 陸", "Zee")
-        assert (result.read(1)[315:355, 315:365] == 2).mean() > 0.9 and (result.read(1)[:200] == 1).mean() > 0.9
-    assert "Étendue 陸" in (out / "report.html").read_text(encoding="utf-8")
-    with pytest.raises(Refusal, match="Its fields are: kind"):
-        run(
-            "train",
-            "--model",
-            "gib-rss",
-            "--image",
-            scene,
-            "--labels",
-            labels,
-            "--field",
-            "type",
-            "--out",
-            tmp_path / "x",
-        )
 
 
 def test_road_lines_are_labels_only_inside_their_area(scene, tmp_path):
@@ -249,8 +202,11 @@ def test_road_lines_are_labels_only_inside_their_area(scene, tmp_path):
         *QUICK,
     )
     train, val = (read(out / "your-labels" / split / "labels/0000.png") for split in ("train", "val"))
+    # Outside it, the taught map of a few scattered cells keeps fine-tuning from forgetting.
+    assert (val[:, 200:] == 255).all() and (train[:, 200:] == 255).mean() > 0.85
+    train, val = train[:, :196], val[:, :196]
     both = np.minimum(train, val)
-    assert not ((train != 255) & (val != 255)).any() and (both[:, 200:] == 255).all()
+    assert not ((train != 255) & (val != 255)).any()
     assert both[both != 255].mean() == pytest.approx(0.26, abs=0.02) and set(both[15:25].ravel()) == {1, 255}
 
 

@@ -1,0 +1,1 @@
+"""Teaching a model from drawn labels: a small head on its features, fitted in a moment."""

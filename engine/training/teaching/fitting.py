@@ -1,0 +1,168 @@
+"""Fitting a head to drawn examples, while the ground around them holds it to the starting model."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from engine.datasets.drawn_classes import DrawnClasses
+from engine.networks.taught import FLOOR, Head, kernel
+from engine.rasters.result import NODATA
+from engine.training.teaching.examples import Cells, Examples
+
+REDUCTIONS = ((16, 0.5), (16, 0.5), (48, 1.0), (4, 0.6), (4, 0.6), (8, 1.0))
+"""For each map of the evidence: the principal components that are kept, and its weight in distances."""
+WHITENING = 0.3
+RIDGE = 0.02
+ITERATIONS = 25
+MIN_CENTRES, MAX_CENTRES, GROUND_CENTRES = 128, 384, 64
+MAX_EXAMPLES = 8000
+GROUND_WEIGHT, GROUND_SHARE = 10.0, 0.5
+"""All the undrawn ground counts as this many strokes, and this share of those that were drawn."""
+CORRECTION_REACH = 0.35
+"""Ground within this cosine distance of a stroke may change. The starting model is mostly right about its classes."""
+MIN_REACH, MAX_REACH = 0.25, 0.7
+"""The same for a new class, which reaches further the more its strokes differ from each other."""
+SOFTNESS = 0.05
+
+
+@torch.no_grad()
+def fit(examples: Examples, classes: DrawnClasses) -> Head:
+    drawn = _in_turn(examples.drawn)
+    ground = examples.ground[(examples.ground.values == NODATA) & (not classes.only_drawn)]
+    count, truth = len(drawn), class_indices(drawn, classes)
+    own_centres = min(count, int(np.clip(2 * len(drawn.polygons.unique()), MIN_CENTRES, MAX_CENTRES)))
+    # The ground comes block by block, so its centres are spread over all of it.
+    ground_centres = count + torch.linspace(0, len(ground) - 1, min(len(ground), GROUND_CENTRES)).long()
+    head = _projecting_head(examples, mixture(drawn, classes), own_centres + len(ground_centres))
+    if not classes.only_drawn:
+        _stress_what_tells(head, drawn, truth, examples.ground)
+    cells = torch.cat([head.embed(drawn.features), head.embed(ground.features)])
+    head.centres.copy_(torch.cat([cells[:own_centres], cells[ground_centres]]))
+
+    prior = torch.cat([drawn.probability, ground.probability]) @ head.mixture.T + FLOOR
+    targets = torch.cat([F.one_hot(truth, prior.shape[1]), F.normalize(prior[count:], p=1)])
+    holds = _holds(cells[count:], prior[count:].argmax(1), cells[:count], drawn, classes)
+    holds *= (GROUND_WEIGHT + GROUND_SHARE * drawn.weights.sum()) / len(examples.ground)
+    head.weights.copy_(_regress(cells, head.centres, prior.log(), targets, torch.cat([drawn.weights, holds])))
+    return head.eval().requires_grad_(False)
+
+
+def classify(head: Head, cells: Cells) -> Tensor:
+    return ((cells.probability @ head.mixture.T + FLOOR).log() + head.change(head.embed(cells.features))).argmax(1)
+
+
+def class_indices(cells: Cells, classes: DrawnClasses) -> Tensor:
+    return (cells.values[:, None] == torch.tensor([each.value for each in classes.classes])).int().argmax(1)
+
+
+def mixture(drawn: Cells, classes: DrawnClasses) -> Tensor:
+    """[classes, starting classes]. A starting class that is dropped goes to the classes that are drawn over it."""
+    starting = range(drawn.probability.shape[1])
+    same = torch.tensor([[float(source == old) for old in starting] for source in classes.sources])
+    if not classes.only_drawn:
+        return same
+    seen = (F.one_hot(class_indices(drawn, classes), len(same)).T * drawn.weights) @ drawn.probability + same + 0.3
+    return seen / seen.sum(0)
+
+
+def _in_turn(drawn: Cells) -> Cells:
+    """Ordered so that the first few cover every class and every polygon, and cut to a number that fits quickly."""
+    order = torch.randperm(len(drawn), generator=torch.Generator().manual_seed(0))
+    order = order[_rank_within(drawn.polygons[order]).argsort(stable=True)]
+    order = order[_rank_within(drawn.values[order]).argsort(stable=True)]
+    if len(drawn) <= MAX_EXAMPLES:
+        return drawn[order]
+    kept = drawn[order[:MAX_EXAMPLES]]
+    # Each class weighs what it did.
+    whole, part = (torch.bincount(each.values, each.weights) for each in (drawn, kept))
+    return replace(kept, weights=kept.weights * (whole / part)[kept.values])
+
+
+def _rank_within(groups: Tensor) -> Tensor:
+    ordered, order = groups.sort(stable=True)
+    return torch.empty_like(order).scatter_(0, order, torch.arange(len(order)) - torch.searchsorted(ordered, ordered))
+
+
+def _projecting_head(examples: Examples, mixture: Tensor, centres: int) -> Head:
+    """Each map goes to its principal components, scaled so that two places are about 1 apart."""
+    channels, maps = examples.channels, examples.ground.features.split(examples.channels, 1)
+    reductions = REDUCTIONS[: len(channels)]
+    widths = [(count, min(count, kept)) for count, (kept, _) in zip(channels, reductions, strict=True)]
+    head = Head(mixture.shape[1], len(mixture), widths, centres)
+    head.mixture.copy_(mixture)
+    total = math.sqrt(2 * sum(weight**2 for _, weight in reductions))
+    for project, features, (kept, weight) in zip(head.projections, maps, reductions, strict=True):
+        mean = features.mean(0)
+        variances, axes = torch.linalg.eigh((features - mean).T @ (features - mean) / len(features))
+        variances, axes = variances[-kept:].clamp_min(1e-4), axes[:, -kept:]
+        scales = (variances + 0.05 * variances.mean()) ** (-WHITENING / 2)
+        axes = axes * scales * weight / total / (variances * scales**2).sum().sqrt()
+        project.load_state_dict({"weight": axes.T, "bias": -mean @ axes})
+    return head
+
+
+def _stress_what_tells(head: Head, drawn: Cells, truth: Tensor, ground: Cells) -> None:
+    """Stretch the components in which a class's strokes agree with each other and stand out from the ground."""
+    cells, spread, weights = (
+        head.project(drawn.features),
+        head.project(ground.features).var(0, correction=0),
+        drawn.weights,
+    )
+    same = F.one_hot(truth).float()
+    means = same @ (F.normalize(same * weights[:, None], p=1, dim=0).T @ cells)
+    between, within = (weights @ each.square() / weights.sum() + spread + 1e-9 for each in (means, cells - means))
+    scales = (between / within).sqrt()
+    scales *= ((spread.sum() + 1e-9) / ((spread * scales**2).sum() + 1e-9)).sqrt()
+    for project, own in zip(head.projections, scales.split([kept for _, kept in head.widths]), strict=True):
+        project.load_state_dict({"weight": project.get_parameter("weight") * own[:, None], "bias": project.bias * own})
+
+
+def _holds(ground: Tensor, mapped: Tensor, examples: Tensor, drawn: Cells, classes: DrawnClasses) -> Tensor:
+    """How firmly each undrawn cell keeps its class: not at all if it is most like a stroke of another."""
+    examples, truth = F.normalize(examples), class_indices(drawn, classes)
+    distances = 1 - F.normalize(ground) @ examples.T
+    nearest = torch.full((len(ground), len(classes.sources)), torch.inf)
+    nearest.scatter_reduce_(1, truth.expand_as(distances), distances, "amin")
+    reaches = [
+        _reach(examples[truth == index], drawn.polygons[truth == index]) if source is None else CORRECTION_REACH
+        for index, source in enumerate(classes.sources)
+    ]
+    holds = torch.sigmoid((nearest - torch.tensor(reaches)) / SOFTNESS)
+    return holds.masked_fill_(nearest >= nearest.gather(1, mapped[:, None]), 1).amin(1)
+
+
+def _reach(examples: Tensor, polygons: Tensor) -> float:
+    if len(polygons.unique()) < 2:
+        return (MIN_REACH + MAX_REACH) / 2
+    examples, polygons = examples[:MAX_CENTRES], polygons[:MAX_CENTRES]
+    to_others = (1 - examples @ examples.T).masked_fill_(polygons[:, None] == polygons, 2).amin(1)
+    return min(MIN_REACH + float(to_others.quantile(0.8)), MAX_REACH)
+
+
+def _regress(cells: Tensor, centres: Tensor, prior: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """The centres' weights that minimise cross-entropy, with the kernel's own norm as the penalty."""
+    identity = torch.eye(len(centres))
+
+    def whitening(gram: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(
+            torch.linalg.cholesky(gram.double()).T, identity.double(), upper=True
+        ).float()
+
+    to_weights = whitening(kernel(centres, centres) + 1e-3 * identity)
+    basis = kernel(cells, centres) @ to_weights
+    # In units of the loss's rough curvature, a few steps are enough.
+    steps = whitening(0.1 * (basis.T * weights) @ basis + RIDGE * identity)
+    position = torch.zeros(len(centres), targets.shape[1])
+
+    def loss() -> Tensor:
+        coefficients = steps @ position
+        logarithms = torch.addmm(prior, basis, coefficients).log_softmax(1)
+        position.grad = steps.T @ (basis.T @ ((logarithms.exp() - targets) * weights[:, None]) + RIDGE * coefficients)
+        return RIDGE / 2 * coefficients.square().sum() - (logarithms * targets).sum(1) @ weights
+
+    torch.optim.LBFGS([position], max_iter=ITERATIONS, history_size=8, line_search_fn="strong_wolfe").step(loss)
+    return to_weights @ steps @ position
