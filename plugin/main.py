@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from qgis.core import QgsApplication
+from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtWidgets import QAction, QDialog, QMenu, QPushButton, QToolButton
 
 from . import client
@@ -16,12 +17,14 @@ from .labelling import Labelling
 from .provider import Provider
 from .resources import icon, tr
 from .settings_dialog import SettingsDialog
+from .teach.panel import Panel
 
 
 class LandGraphPlugin:
     def __init__(self, iface: Any) -> None:
         self.iface = iface
         self.provider: Provider | None = None
+        self.teach_panel: Panel | None = None
         self.undo: list[Callable[[], object]] = []
 
     def initProcessing(self) -> None:
@@ -35,6 +38,9 @@ class LandGraphPlugin:
         menu = self.menu = QMenu("LandGraph", self.iface.mainWindow())
         menu.setIcon(icon("landgraph"))
         self.labelling = Labelling(self.iface)
+        self.teach_action = menu.addAction(icon("teach"), tr("Teach on the map"))
+        self.teach_action.setData("teach")
+        menu.addSeparator()
         for group in groups():
             for name in group.algorithms:
                 algorithm = QgsApplication.processingRegistry().algorithmById(f"landgraph:{name}")
@@ -58,6 +64,7 @@ class LandGraphPlugin:
             partial(self.iface.removeToolBarIcon, self.iface.addToolBarWidget(button)),
             menu.deleteLater,
             self.labelling.unload,
+            self.close_teach_panel,
         ]
         if environment.problem():
             self.offer_setup()
@@ -98,10 +105,28 @@ class LandGraphPlugin:
     def open(self, action: QAction) -> None:
         if action.data() == "label":
             self.labelling.open()
+        elif action.data() == "teach":
+            self.open_teach_panel()
         elif action.data():
             self.open_algorithm(action.data())
         else:
             SettingsDialog(self.run_setup, self.iface.mainWindow()).exec()
+
+    def open_teach_panel(self) -> None:
+        if environment.problem():
+            self.offer_setup()
+            return
+        if self.teach_panel is None:
+            self.teach_panel = Panel(self.iface)
+            self.iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.teach_panel)
+        self.teach_panel.setUserVisible(True)
+        self.teach_panel.begin()
+
+    def close_teach_panel(self) -> None:
+        if self.teach_panel is not None:
+            self.teach_panel.unload()
+            self.teach_panel.deleteLater()
+            self.teach_panel = None
 
     def open_land_cover(self) -> None:
         self.open_algorithm("landcover")

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from qgis.core import QgsApplication
+from qgis.PyQt.QtCore import QMetaObject, Qt
+
 from . import settings
 from .resources import DEFAULTS, ROOT
 
@@ -50,12 +53,15 @@ def available(task: str) -> dict[str, str]:
     return found
 
 
-def finest_pixel_m(task: str, model: str) -> float:
-    """Of a model as the engine names it. For the default, it is that of whichever tier wants the finer."""
+def cards(task: str, model: str) -> list[Card]:
+    """Of a model as the engine names it. The default may be either tier."""
     tiers = DEFAULTS.TIERS if model == DEFAULTS.SHIPPED else [model]
     shipped = [ROOT / "engine" / "weights" / f"{task}-{tier}.safetensors" for tier in tiers]
-    cards = map(read_card, shipped if model in SHIPPED_NAMES else [Path(model)])
-    return min((card.finest_pixel_m for card in cards if card), default=1)
+    return [card for card in map(read_card, shipped if model in SHIPPED_NAMES else [Path(model)]) if card]
+
+
+def finest_pixel_m(task: str, model: str) -> float:
+    return min((card.finest_pixel_m for card in cards(task, model)), default=1)
 
 
 def add(model: Path, name: str) -> str:
@@ -66,3 +72,9 @@ def add(model: Path, name: str) -> str:
     folder().mkdir(parents=True, exist_ok=True)
     Path(shutil.copyfile(model, folder() / f"{name}.part")).replace(folder() / f"{name}.safetensors")
     return name
+
+
+def refresh_lists() -> None:
+    if provider := QgsApplication.processingRegistry().providerById("landgraph"):
+        # On the provider's own thread: at once if that is this one, and otherwise queued.
+        QMetaObject.invokeMethod(provider, "refresh", Qt.ConnectionType.AutoConnection)

@@ -14,7 +14,6 @@ from qgis.core import (
     QgsColorRampShader,
     QgsCoordinateTransformContext,
     QgsDistanceArea,
-    QgsFeature,
     QgsGeometry,
     QgsMultiBandColorRenderer,
     QgsPointXY,
@@ -55,6 +54,7 @@ class RasterSource:
             "crs": layer.crs().toWkt() if layer.crs().isValid() and layer.crs() != provider.crs() else None,
         }
         self._size = (provider.xSize(), provider.ySize())
+        self._has_grid, self._resolutions = all(self._size) and not self.is_web, provider.nativeResolutions()
         self._address = (layer.providerType(), layer.source())
 
     def options(self, bands: list[int] | None = None) -> dict[str, Any]:
@@ -69,13 +69,19 @@ class RasterSource:
         """The user's coordinate system and no-data, for the commands that read finished maps."""
         return {prefix + name: value for name, value in self._overrides.items()}
 
-    def places_of(self, features: Iterable[QgsFeature]) -> list[QgsRectangle]:
-        """A box around each cluster of the features on this layer, so that the land between is not fetched."""
+    def places_around(self, boxes: Iterable[QgsRectangle]) -> list[QgsRectangle]:
+        """A box around each cluster of those on this layer, so that the land between is not fetched."""
         near = 2e-3 if self.crs.isGeographic() else 200
-        boxes = [each.geometry().boundingBox() for each in features]
         clusters = QgsGeometry.unaryUnion([QgsGeometry.fromRect(box.buffered(near / 2)) for box in boxes])
         places = [part.boundingBox() for part in clusters.asGeometryCollection()]
         return [place for place in places if place.intersects(self.extent)]
+
+    def pixels_in(self, area: QgsRectangle, pixel_size_m: float) -> float:
+        """How many a model of that pixel size maps there."""
+        across, down = self._steps(area, pixel_size_m)
+        if self.crs.isValid():
+            across, down = map(max, (across, down), self._web_steps(area, pixel_size_m, []))
+        return area.area() / (across * down)
 
     @contextmanager
     def exported(
@@ -93,14 +99,8 @@ class RasterSource:
         area = self.extent if area is None else area.intersect(self.extent)
         if area.isEmpty():
             raise QgsProcessingException(tr("The area does not overlap the raster. Check both."))
-        if all(self._size) and not self.is_web:
-            steps, limit = (
-                (self.extent.width() / self._size[0], self.extent.height() / self._size[1]),
-                MAX_EXPORT_PIXELS,
-            )
-        else:
-            steps, limit = self._web_steps(area, pixel_size_m, provider.nativeResolutions()), MAX_WEB_PIXELS
-        extent, columns, rows = self._snapped(area, steps)
+        extent, columns, rows = self._snapped(area, self._steps(area, pixel_size_m))
+        limit = MAX_EXPORT_PIXELS if self._has_grid else MAX_WEB_PIXELS
         if columns * rows > limit:
             message = tr(
                 "That part of '{layer}' is {columns:,} x {rows:,} pixels, past the limit of {limit:,.0f} megapixels "
@@ -136,6 +136,11 @@ class RasterSource:
         if self.is_web:
             self._check_coverage(path, feedback)
         return path
+
+    def _steps(self, area: QgsRectangle, pixel_size_m: float) -> tuple[float, float]:
+        if self._has_grid:
+            return self.extent.width() / self._size[0], self.extent.height() / self._size[1]
+        return self._web_steps(area, pixel_size_m, self._resolutions)
 
     def _web_steps(self, area: QgsRectangle, pixel_size_m: float, native: list[float]) -> tuple[float, float]:
         """Map units to a pixel. A tile service is read at one of its own zoom levels."""

@@ -107,7 +107,7 @@ class Mapping(Algorithm):
 
         area = self.area(context)
         request = {
-            "model": self._model(parameters, context),
+            "model": chosen_model(self, self.task(), "MODEL", parameters, context),
             "device": settings.device(),
             "pixel_size": self.parameterAsDouble(parameters, "PIXEL_SIZE", context) or None,
             "area": None if area is None else save_shapes([(area, [])], QgsFields(), self.source.crs, context),
@@ -138,16 +138,6 @@ class Mapping(Algorithm):
         if any(each.path and each.path in request.values() for each in sources):
             raise QgsProcessingException(tr("An output is also the input. Choose another name for it.")) from None
 
-    def _model(self, parameters: Parameters, context: QgsProcessingContext) -> str | None:
-        if chosen := self.parameterAsFile(parameters, "MODEL_FILE", context):
-            return absolute(chosen)
-        # Not parameterAsEnumString, which gives the default for a name that is not in the list.
-        name = self.parameterAsString(parameters, "MODEL", context) or DEFAULTS.SHIPPED
-        if model := models.available(self.task()).get(name):
-            return model
-        message = tr("There is no model named '{name}' here. Choose another, or copy its file into {folder}.")
-        raise QgsProcessingException(message.format(name=name, folder=models.folder()))
-
     def area(self, context: QgsProcessingContext) -> QgsGeometry | None:
         extent = self.extent if self.extent.area() > 0 else None
         if self.area_source is None:
@@ -170,3 +160,17 @@ class Mapping(Algorithm):
         with self.source.exported(box, models.finest_pixel_m(self.task(), request["model"]), steps) as exported:
             steps.setCurrentStep(1)
             client.run("predict", {**request, "images": [exported]}, steps)
+
+
+def chosen_model(
+    algorithm: Algorithm, task: str, parameter: str, parameters: Parameters, context: QgsProcessingContext
+) -> str:
+    """From a list of models, or from the file parameter beside it."""
+    if chosen := algorithm.parameterAsFile(parameters, f"{parameter}_FILE", context):
+        return absolute(chosen) or ""
+    # Not parameterAsEnumString, which gives the default for a name that is not in the list.
+    name = algorithm.parameterAsString(parameters, parameter, context) or DEFAULTS.SHIPPED
+    if model := models.available(task).get(name):
+        return model
+    message = tr("There is no model named '{name}' here. Choose another, or copy its file into {folder}.")
+    raise QgsProcessingException(message.format(name=name, folder=models.folder()))

@@ -8,27 +8,29 @@ from pathlib import Path
 from typing import Any
 
 from qgis.core import (
-    QgsApplication,
     QgsProcessing,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterEnum,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
+    QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterString,
     QgsProcessingUtils,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QMetaObject, Qt
 
 from .. import client, models, settings
 from ..raster_source import RasterSource
 from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_source
 from .base import Algorithm, Parameters, absolute, number
+from .mapping import chosen_model
 
 SAVING_SECONDS = 15
 """After Cancel, the time that the engine has to score and save its model."""
@@ -43,12 +45,16 @@ class Train(Algorithm):
 
     def shortHelpString(self) -> str:
         return tr(
-            "<p>Teaches the shipped model your own classes or landscape.</p>"
-            "<p><b>Land cover:</b> draw polygons, with a field that names each one's class. Fifteen small ones for "
-            "each class, spread over the image, are a good start. What you leave unlabelled is ignored.</p>"
-            "<p><b>Roads:</b> give road lines, their width, and polygons in which every road is drawn.</p>"
-            "<p>Some of the labels are held back to score the model. It then appears under <b>Model</b> in the mapping "
-            "algorithms, and its file is all that a colleague needs. Cancel keeps the best model so far.</p>"
+            "<p>Teaches a model from a layer of labels, in seconds. To paint and watch the map change, use "
+            "<b>Teach on the map</b> instead.</p>"
+            "<p><b>Land cover:</b> draw polygons, with a field that names each one's class. A name that the model has "
+            "corrects that class, a new name adds one, and what you do not draw stays as it was. Ten small polygons "
+            "of a class, spread over the image, are a good start.</p>"
+            "<p><b>Roads:</b> give road lines, their width, and polygons in which every road is drawn. Or give "
+            "polygons named <i>road</i> and <i>not road</i>.</p>"
+            "<p>Given minutes, it also fine-tunes, and keeps that if held-out labels score better. Cancel then keeps "
+            "the best model so far. The model appears under <b>Model</b> in the mapping algorithms, and its file is "
+            "all that a colleague needs.</p>"
         )
 
     def initAlgorithm(self, config: Any = None) -> None:
@@ -63,7 +69,15 @@ class Train(Algorithm):
             )
         )
         add(number("WIDTH", tr("Road width, in metres (roads)"), DEFAULTS.ROAD_WIDTH, 0.1))
-        add(number("MINUTES", tr("Minutes to train"), DEFAULTS.FINE_TUNING_MINUTES, 0.05))
+        names = list({**models.available("landcover"), **models.available("roads")})
+        add(QgsProcessingParameterEnum("START", tr("Start from"), names, False, DEFAULTS.SHIPPED, False, True))
+        add(QgsProcessingParameterBoolean("ONLY_DRAWN", tr("Only the drawn classes (land cover)"), False))
+        add(number("MINUTES", tr("Minutes, to fine-tune as well"), None, 0.05))
+        self.add_advanced(
+            QgsProcessingParameterFile(
+                "START_FILE", tr("Or start from a model file"), extension="safetensors", optional=True
+            )
+        )
         self.add_advanced(
             QgsProcessingParameterString("EXTRA_BANDS", tr("Other bands to use, such as 4"), optional=True)
         )
@@ -94,6 +108,10 @@ class Train(Algorithm):
         field = None if roads else self.parameterAsString(parameters, "FIELD", context) or self._only_text_field()
         if not roads and not field:
             raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
+        drawn = self.labels.uniqueValues(self.labels.fields().lookupField(field)) if field else ()
+        roads = roads or "not road" in {str(each).strip().casefold() for each in drawn}
+        self.task = "roads" if roads else "landcover"
+        self.start = chosen_model(self, self.task, "START", parameters, context)
         outputs = {name: self.parameterAsFileOutput(parameters, name, context) for name in ("OUTPUT", "REPORT")}
         made = (run / "model.safetensors", run / "report.html")
         copies = {"copies": [(str(file), absolute(path)) for file, path in zip(made, outputs.values()) if path]}
@@ -107,7 +125,10 @@ class Train(Algorithm):
             "field": field,
             "area": None if self.area is None else save_source(self.area, None, crs, context),
             "extra_bands": self._extra_bands(parameters, context),
-            **self.numbers(("MINUTES", "WIDTH"), parameters, context),
+            "start": self.start,
+            "only_drawn": self.parameterAsBool(parameters, "ONLY_DRAWN", context),
+            "minutes": self.parameterAsDouble(parameters, "MINUTES", context) or None,
+            **self.numbers(("WIDTH",), parameters, context),
         }
         try:
             try:
@@ -123,7 +144,7 @@ class Train(Algorithm):
         # The list comes first, so that a bad output path cannot cost the training.
         name = models.add(run / "model.safetensors", self.parameterAsString(parameters, "NAME", context))
         feedback.pushInfo(tr("The model is in the list as '{name}'.").format(name=name))
-        _refresh_lists()
+        models.refresh_lists()
         client.run("copy", copies, QgsProcessingFeedback())  # also after Cancel
         return {**outputs, "MODEL": name}
 
@@ -138,20 +159,14 @@ class Train(Algorithm):
         self, request: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
     ) -> None:
         with ExitStack() as exports:
-            images = []
+            images, size = [], models.finest_pixel_m(self.task, self.start)
             for source in self.sources:
                 paths = [source.path]
                 if export or not source.path:
                     features = features_in(self.labels if self.area is None else self.area, source.crs, context)
-                    boxes = source.places_of(features)
-                    paths = [exports.enter_context(source.exported(box, 0.5, feedback)) for box in boxes]
+                    boxes = source.places_around([each.geometry().boundingBox() for each in features])
+                    paths = [exports.enter_context(source.exported(box, size, feedback)) for box in boxes]
                 images += [{"source": path, **source.options()} for path in paths]
             if not images:
                 raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
             client.run("train", {**request, "image": images}, feedback, grace=SAVING_SECONDS)
-
-
-def _refresh_lists() -> None:
-    if provider := QgsApplication.processingRegistry().providerById("landgraph"):
-        # On the provider's own thread: at once if that is this one, and otherwise queued.
-        QMetaObject.invokeMethod(provider, "refresh", Qt.ConnectionType.AutoConnection)

@@ -32,6 +32,7 @@ def run(algorithm, feedback=None, load=False, **parameters):
     name = algorithm if ":" in algorithm else f"landgraph:{algorithm}"
     runner = processing.runAndLoadResults if load else processing.run
     quick = {"MODEL": "fast"} if algorithm in ("landcover", "roads") else {}
+    quick |= {"START": "fast"} if algorithm == "train" else {}
     return runner(name, {"OUTPUT": "TEMPORARY_OUTPUT", **quick, **parameters}, feedback=feedback or Feedback())
 
 

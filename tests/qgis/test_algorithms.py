@@ -206,10 +206,13 @@ def test_a_cancelled_training_keeps_its_model_and_lists_it(scene, tmp_path):
         (box(0, 200, 9, 209), None),
     ]
     feedback = Feedback()
-    feedback.progressChanged.connect(feedback.cancel)
-    results = run(
-        "train", feedback, INPUT=[scene], LABELS=polygons(rows), FIELD="kind", NAME="my/lake", REPORT="TEMPORARY_OUTPUT"
+    rows += [(box(x, 365, x + 8, 373), "вода") for x in range(280, 360, 15)]
+    feedback.progressChanged.connect(
+        lambda: any("Fine-tuning" in line for line in feedback.lines) and feedback.cancel()
     )
+    given = {"INPUT": [scene], "LABELS": polygons(rows), "FIELD": "kind", "ONLY_DRAWN": True, "MINUTES": 5}
+    results = run("train", feedback, **given, NAME="my/lake", REPORT="TEMPORARY_OUTPUT")
+    assert feedback.isCanceled()
     assert not list(Path(QgsProcessingUtils.tempFolder()).rglob("checkpoint.safetensors"))
     with pytest.raises(QgsProcessingException, match="OVERWRITE"):
         run("train", INPUT=[scene], LABELS=polygons(rows), FIELD="kind", REPORT=str(notes))

@@ -1,0 +1,1 @@
+"""The Teach panel: paint on the map, and watch the model learn."""
