@@ -1,4 +1,4 @@
-"""Draw the README's picture: the project's own drawn scene, and what the default models, or a named tier, make of it."""
+"""Draw the README's picture: the project's own drawn scene, mapped by the default models or by a named tier."""
 
 import sys
 import tempfile
