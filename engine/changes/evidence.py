@@ -17,7 +17,7 @@ SLACK = ((0, 0), *((2 * row, 2 * column) for row in (-1, 0, 1) for column in (-1
 """In cells: roofs and trees lean differently in each image."""
 MIN_SPREAD = np.array([0.06, 0.06, 0.06, 0.2])
 """Of the log of red, green, blue and texture: what is put down to chance even where all else is the same."""
-SAMPLED, FEWEST_SAMPLES = np.s_[..., ::4, ::4], 40
+SAMPLED, MIN_SAMPLES = np.s_[..., ::4, ::4], 40
 HAZE = 20
 """In grey levels. It is added before a ratio is taken, or the darkest colours would differ most."""
 
@@ -70,7 +70,7 @@ def appearance_change(before: View, after: View, slopes: Sequence[NDArray]) -> N
         for colours, slope in zip((before.colours, after.colours), slopes, strict=True)
     )
     stayed = ((before.classes == after.classes) & (after.classes != NODATA))[SAMPLED]
-    if stayed.sum() >= FEWEST_SAMPLES:
+    if stayed.sum() >= MIN_SAMPLES:
         for old, new in zip(earlier[:3], later[:3], strict=True):
             (low, high), (new_low, new_high) = (np.percentile(each[SAMPLED][stayed], (5, 95)) for each in (old, new))
             gain = (new_high - new_low + HAZE) / (high - low + HAZE)
@@ -92,7 +92,7 @@ def surprise(regions: Regions, difference: NDArray, before: View, after: View, s
     classes, deviations = regions.commonest(before.classes), np.zeros(found.shape)
 
     def judged(rows: NDArray[np.bool_], *choices: NDArray[np.bool_]) -> Values:
-        usual = samples[:, next((each for each in choices if each.sum() >= FEWEST_SAMPLES), known)]
+        usual = samples[:, next((each for each in choices if each.sum() >= MIN_SAMPLES), known)]
         middle = np.median(usual, axis=1)
         spread = np.hypot(1.48 * np.median(np.abs(usual.T - middle), axis=0), MIN_SPREAD)
         return np.abs(found[rows] - middle) / spread

@@ -15,7 +15,7 @@ from rasterio.windows import Window
 from torch import Tensor
 
 from engine.datasets.appearance import degraded
-from engine.datasets.folder import CENSUS_CELL, Sample, Split
+from engine.datasets.folder import COUNTING_CELL, Sample, Split
 from engine.datasets.synthesis import Canvas, Painter
 from engine.errors import Refusal
 from engine.models.card import ModelCard, name_key
@@ -69,9 +69,9 @@ class _Source:
         self.allowed = np.vstack([allowed, np.ones_like(allowed[:1])])
         listed = allowed[list(split.scheme.meanings)]
         self.exact = listed & (listed.sum(1, keepdims=True) == 1)
-        if not any((sample.census @ self.exact).any() for sample in self.samples):
+        if not any((sample.label_counts @ self.exact).any() for sample in self.samples):
             self.exact = listed & ~listed.all(1, keepdims=True)
-        self.counts = np.array([sample.census.sum((0, 1)) @ self.exact for sample in self.samples], float)
+        self.counts = np.array([sample.label_counts.sum((0, 1)) @ self.exact for sample in self.samples], float)
         if not self.counts.any():
             raise Refusal(f"{split.name} has no labelled pixels of the model's classes. Check its classes.json.")
         factors = [favour.get(name_key(f"{split.name}/{each.name}"), 1) for each in card.classes]
@@ -88,9 +88,9 @@ class _Source:
         """A class, an image that has it, and a point (row, column) near it."""
         target = _choose(rng, self.class_weights)
         sample = self.samples[_choose(rng, self.counts[:, target] ** 0.8 * self.image_weights)]
-        cells = sample.census @ self.exact[:, target]
+        cells = sample.label_counts @ self.exact[:, target]
         cell = np.unravel_index(_choose(rng, cells.ravel() ** 0.5), cells.shape)
-        return sample, (np.array(cell) + rng.random(2)) * CENSUS_CELL
+        return sample, (np.array(cell) + rng.random(2)) * COUNTING_CELL
 
 
 class CropSampler:

@@ -21,7 +21,7 @@ from engine.rasters.imagery import Imagery, Patch
 from engine.rasters.levels import Levels
 from engine.rasters.options import ReadOptions
 
-CENSUS_CELL = 128
+COUNTING_CELL = 128
 """Side of the squares in which labels are counted, so that a crop can be aimed at a class."""
 
 
@@ -37,7 +37,7 @@ class Sample:
     levels: Levels
     shape: tuple[int, int]
     pixel_size_m: float | None
-    census: NDArray[np.int32]
+    label_counts: NDArray[np.int32]
     """[cell rows, cell columns, the scheme's label values in order]: pixel counts."""
     grid: Grid | None = None
     """The image's, to which the label is aligned. With None, their pixels correspond."""
@@ -68,7 +68,7 @@ class Split:
 
     def pixels_by_value(self) -> dict[int, int]:
         """Of the label values that are there."""
-        totals = np.sum([sample.census.sum((0, 1), np.int64) for sample in self.samples], 0).tolist()
+        totals = np.sum([sample.label_counts.sum((0, 1), np.int64) for sample in self.samples], 0).tolist()
         return {value: total for value, total in zip(self.scheme.meanings, totals, strict=False) if total}
 
 
@@ -110,8 +110,8 @@ def _sample(name: str, image: Path, layout: Layout, options: ReadOptions, bands:
     size = math.sqrt(math.prod(measured)) if measured else scheme.pixel_size_m
     options = options if measured else replace(options, pixel_size_m=size)
     grid = _unplaced(shape) if layout.benchmark else imagery.grid
-    census = _census(label, grid, layout) if label else np.zeros((0, 0, 0), np.int32)
-    return Sample(name, image, label, scheme, options, bands, imagery.levels, shape, size, census, grid)
+    label_counts = _count_labels(label, grid, layout) if label else np.zeros((0, 0, 0), np.int32)
+    return Sample(name, image, label, scheme, options, bands, imagery.levels, shape, size, label_counts, grid)
 
 
 def _listed(values: NDArray, known: list[int]) -> list[tuple[int, int]]:
@@ -121,14 +121,14 @@ def _listed(values: NDArray, known: list[int]) -> list[tuple[int, int]]:
     return [(index, value) for index, value in enumerate(known) if value in occurring]
 
 
-def _census(path: Path, grid: Grid, layout: Layout) -> NDArray[np.int32]:
+def _count_labels(path: Path, grid: Grid, layout: Layout) -> NDArray[np.int32]:
     known, overlaps = list(layout.scheme.meanings), False
-    census = np.zeros((-(-grid.height // CENSUS_CELL), -(-grid.width // CENSUS_CELL), len(known)), np.int32)
+    label_counts = np.zeros((-(-grid.height // COUNTING_CELL), -(-grid.width // COUNTING_CELL), len(known)), np.int32)
     with open_labels(path, grid, layout.scheme) as label:
-        for strip, row in zip(subdivide(grid.window, CENSUS_CELL, grid.width), census, strict=True):
+        for strip, row in zip(subdivide(grid.window, COUNTING_CELL, grid.width), label_counts, strict=True):
             values, present = label.read(strip)
             for index, value in _listed(values, known):
-                row[:, index] = np.add.reduceat((values == value).sum(0, np.int32), range(0, grid.width, CENSUS_CELL))
+                row[:, index] = np.add.reduceat((values == value).sum(0, np.int32), range(0, grid.width, COUNTING_CELL))
             if row.sum() != values.size and len(unknown := np.setdiff1d(values[present], known)):
                 found, listed = (", ".join(f"{each:g}" for each in group[:8]) for group in (unknown, known))
                 owner = layout.benchmark.name if layout.benchmark else "classes.json"
@@ -141,4 +141,4 @@ def _census(path: Path, grid: Grid, layout: Layout) -> NDArray[np.int32]:
         raise DatasetError(
             f"{path} is on another grid, and has no labels on its image. Check the georeference of both."
         )
-    return census
+    return label_counts

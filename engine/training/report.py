@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from rasterio.windows import Window
 
-from engine.datasets.folder import CENSUS_CELL, Sample, Split
+from engine.datasets.folder import COUNTING_CELL, Sample, Split
 from engine.files import staged
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
@@ -59,8 +59,8 @@ def _pictures(split: Split, sample: Sample, segmenter: Segmenter) -> list[NDArra
     allowed = split.scheme.allowed(classes)
     shown = np.where(allowed.sum(1) == 1, np.array([each.value for each in classes])[allowed.argmax(1)], NODATA)
     # Around the cell with the most labels, of which there may be few.
-    labelled = sample.census @ (shown[list(split.scheme.meanings)] != NODATA)
-    middle = (np.array(np.unravel_index(labelled.argmax(), labelled.shape)) + 0.5) * CENSUS_CELL
+    labelled = sample.label_counts @ (shown[list(split.scheme.meanings)] != NODATA)
+    middle = (np.array(np.unravel_index(labelled.argmax(), labelled.shape)) + 0.5) * COUNTING_CELL
     starts = [int(max(0, min(at - SIDE // 2, side - SIDE))) for at, side in zip(middle, sample.shape, strict=True)]
     window = Window.from_slices(*((at, min(at + SIDE, side)) for at, side in zip(starts, sample.shape, strict=True)))
     patch, labels = sample.read(window)

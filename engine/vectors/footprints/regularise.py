@@ -16,7 +16,7 @@ FINEST_M = 0.3
 """Outlines are no more exact than this, however small their pixels."""
 WALL_PENALTY = 0.4
 """Times the square of the outline's precision, and the building's width."""
-LEAST_RADIUS = 3.5
+MIN_RADIUS = 3.5
 """In pixels. Anything smaller looks round."""
 
 
@@ -124,7 +124,7 @@ def _is_round(points: Complex, ring: Indices, building: Indices, outlines: Polyg
     count = np.bincount(ring)
     radius = np.bincount(ring, reach) / count
     roughness = np.sqrt(np.bincount(ring, (reach - radius[ring]) ** 2) / count)
-    circular = (radius >= LEAST_RADIUS * precision) & (roughness < 0.25 * precision + 0.012 * radius)
+    circular = (radius >= MIN_RADIUS * precision) & (roughness < 0.25 * precision + 0.012 * radius)
     return np.bincount(building, ~circular, len(outlines)) == 0
 
 

@@ -22,7 +22,7 @@ NEARER_METRES = 3.5
 """A line that is this much nearer to another road belongs to that one, as beside a service road."""
 NEIGHBOURS = 8
 BATCH = 100_000
-OFFSET_STATIONS, FEWEST_OFFSET_STATIONS = 20_000, 15
+OFFSET_STATIONS, MIN_OFFSET_STATIONS = 20_000, 15
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def offset_to(stations: Stations, others: Stations, tolerance: float) -> Points:
     for scale in np.geomspace(tolerance, 1, 8):
         distances, twins = nearest_parallel(sample.moved(offset), others, tolerance)
         paired = np.isfinite(distances)
-        if paired.sum() < FEWEST_OFFSET_STATIONS:
+        if paired.sum() < MIN_OFFSET_STATIONS:
             break
         across = others.headings[twins[paired], ::-1] * (1, -1)
         errors = ((others.places[twins[paired]] - sample.places[paired] - offset) * across).sum(1)
