@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 BLACK, WHITE = 12, 230
 """The darkest and brightest of a typical aerial photo, outliers aside."""
+DARKEST_MEDIAN = 0.18
+"""Of the way from black to white, after haze is taken off."""
 MAX_GAIN = 12
 MIN_PIXELS = 64 * 64
 
@@ -39,9 +41,16 @@ def decide_exposure(sample: NDArray[np.uint8]) -> Exposure | None:
     low, median, high, peak = np.array([each.searchsorted((0.003, 0.5, 0.995, 0.999)) for each in shares], float).T
     span = (high - low).max()
 
-    haze = max(_fade(low.min(), 55, 85) * _fade(span, 25, 45), _fade(np.ptp(low), 35, 55) * _fade(span, 90, 130))
+    # Where highlights stand out from the bulk, a narrow range is the light's doing and not the ground's.
+    skewed = _fade((high - median).sum() / max((median - low).sum(), 1), 1.2, 1.8)
+    veiled = max(_fade(low.min(), 55, 85), _fade(span, 175, 135) * skewed) * _fade(span, 25, 45)
+    haze = max(veiled, _fade(np.ptp(low), 35, 55) * _fade(span, 90, 130))
     darkness = _fade(peak.max(), 160, 110) * _fade(span / max(high.max(), 1), 0.45, 0.65) * _fade(span, 10, 18)
-    floor = haze * low
+    # A washed-out photo, whose highlights are clipped, has no shadows to tell the haze's colour by.
+    floor = low.min() + (low - low.min()) * max(_fade(high.max(), 252, 240), _fade(low.min(), 85, 55))
+    # One bright roof in a plain field must not turn the field black.
+    floor -= max(0, (DARKEST_MEDIAN * (high - floor).mean() - (median - floor).mean()) / (1 - DARKEST_MEDIAN))
+    floor = haze * floor.clip(0)
     white = (high - floor).clip(1)
     # Only highlights, such as roofs and roads, tell the light's colour from the ground's.
     highlights = _fade((white / (median - floor).clip(1)).max(), 1.4, 1.8) * _fade(span / white.max(), 0.6, 0.8)
