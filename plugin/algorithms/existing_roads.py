@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 
 from qgis.core import (
+    QgsCoordinateTransform,
+    QgsCsException,
     QgsProcessing,
     QgsProcessingContext,
     QgsProcessingException,
@@ -58,6 +60,16 @@ class ExistingRoads:
         own_file = self.layer.source().partition("|")[0] if self.layer else ""
         if os.path.isfile(own_file) and os.path.isfile(out) and os.path.samefile(own_file, out):
             raise QgsProcessingException(tr("The output is the file of your road lines. Choose another name for it."))
+        try:  # or QGIS would find no line there, and every road would be missing
+            QgsCoordinateTransform(raster.crs, self.lines.sourceCrs(), context.transformContext()).transform(
+                extent.center()
+            )
+        except QgsCsException:
+            message = tr(
+                "QGIS cannot place your road lines on the raster. "
+                "Check their coordinate system, and the project's transformations."
+            )
+            raise QgsProcessingException(message) from None
         near = extent.buffered(max(extent.width(), extent.height()) / 10)
         return {"existing": save_layer(self.lines, raster.crs, context, near), "tolerance": self.tolerance}
 

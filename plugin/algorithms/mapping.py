@@ -119,8 +119,9 @@ class Mapping(Algorithm):
 
         # A second layer that covers everything loads unticked, or the two together would hide the photo.
         alone = not context.willLoadLayerOnCompletion(rasters["OUTPUT"])
+        wanted = not (self.vectors_come_first() and context.willLoadLayerOnCompletion(vectors))
         for name, title in self.raster_outputs().items():
-            style, shown = (styling.percent, alone) if name == "CONFIDENCE" else (styling.own_palette, True)
+            style, shown = (styling.percent, alone) if name == "CONFIDENCE" else (styling.own_palette, wanted)
             style_on_load(context, rasters[name], f"{self.source.name} {title.lower()}", style, shown)
         layers = self.load_layers(vectors, context) if vectors else {}
         if "LANDCOVER_LAYER" in layers:
@@ -129,6 +130,10 @@ class Mapping(Algorithm):
 
     def own_fields(self, bands: list[int], vectors: str, context: QgsProcessingContext) -> Parameters:
         return {"task": self.task(), **self.source.options(bands)}
+
+    def vectors_come_first(self) -> bool:
+        """Whether the vector layers are what was asked for, so that the rasters load unticked."""
+        return self.VECTORS_BY_DEFAULT
 
     def load_layers(self, vectors: str, context: QgsProcessingContext) -> Parameters:
         return load_vectors(context, vectors, self.vector_layers(), self.source.name)

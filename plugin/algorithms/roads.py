@@ -84,6 +84,9 @@ class Roads(Mapping):
             **self.existing.fields(self.source, extent, vectors, context),
         }
 
+    def vectors_come_first(self) -> bool:
+        return self.existing.is_given
+
     def load_layers(self, vectors: str, context: QgsProcessingContext) -> Parameters:
         return self.existing.load(context, vectors, road_layers(), self.source.name)
 

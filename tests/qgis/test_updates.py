@@ -56,9 +56,24 @@ def test_mapping_roads_needs_only_the_users_lines(scene):
     mine = my_roads(("Lane", (5, 5), (5, 90)))
     run("roads", None, True, INPUT=scene, EXISTING=mine)
     assert loaded()["village missing roads"].featureCount() > 0
+    assert shown() == {"mine", "village missing roads", "village unseen roads"}
     before = set(loaded())
     outputs = run("roads", INPUT=scene, EXISTING=mine, EXTENT=box(0, 0, 200, 200))
     assert QgsVectorLayer(outputs["MISSING_ROADS_LAYER"]).isValid() and set(loaded()) == before
+
+
+def test_lines_in_degrees_are_found_unless_qgis_cannot_place_them(tmp_path):
+    mask = np.zeros((200, 200), np.uint8)
+    mask[47:54] = 1
+    degrees = QgsCoordinateReferenceSystem("EPSG:4326")
+    mine = run("native:reprojectlayer", INPUT=my_roads(("High Street", (0, 53), (200, 53))), TARGET_CRS=degrees)[
+        "OUTPUT"
+    ]
+    outputs = run("roadnetwork", INPUT=save(tmp_path / "mask.tif", mask), EXISTING=mine)
+    assert QgsVectorLayer(outputs["MISSING_ROADS_LAYER"]).featureCount() == 0
+    mine.setCrs(QgsCoordinateReferenceSystem("PROJ:+proj=ortho +lat_0=-45 +lon_0=-177 +datum=WGS84"))
+    with pytest.raises(QgsProcessingException, match="cannot place"):
+        run("roadnetwork", INPUT=str(tmp_path / "mask.tif"), EXISTING=mine)
 
 
 def test_the_users_file_is_never_the_output(tmp_path):

@@ -63,7 +63,7 @@ def conflate(
     targets = _targets(ours.places[tips] + offset, nodes, goes_on, existing, settings.tolerance)
     joined = np.isfinite(targets[..., 0])
     lengths = ours.along[last] - ours.along[first]
-    kept = _worth_adding(nodes, joined, lengths, settings)
+    kept = _worth_adding(nodes, joined, ours.is_tip(tips), lengths, settings)
     # Both ends of a short link may go to one place, where its neighbours then meet.
     kept &= (targets[:, 0] != targets[:, 1]).any(1) | (lengths > 2 * CROSSING_METRES)
     progress.advance(0.8)
@@ -118,13 +118,20 @@ def _nearest(places: NDArray[np.object_], shapes: NDArray[np.object_], reach: ND
 
 
 def _worth_adding(
-    nodes: Indices, joined: NDArray[np.bool_], lengths: NDArray[np.float64], settings: VectorSettings
+    nodes: Indices,
+    joined: NDArray[np.bool_],
+    at_junction: NDArray[np.bool_],
+    lengths: NDArray[np.float64],
+    settings: VectorSettings,
 ) -> NDArray[np.bool_]:
-    """Stretches that touch count together. What hangs from the user's lines is a spur, and the rest stands alone."""
+    """Stretches that touch count together. A side road or a link may be as short as a spur.
+
+    What stands alone must be longer, and so must a dead end that merely goes on a little past the user's.
+    """
     count, group = components(int(nodes.max(initial=0)) + 1, nodes[:, 0], nodes[:, 1])
     group = group[nodes[:, 0]]
-    total, joins = np.bincount(group, lengths, count), np.bincount(group, joined.sum(1), count)
-    return (total >= np.where(joins > 0, settings.min_spur, settings.min_length))[group] & (lengths > 0)
+    total, joins = np.bincount(group, lengths, count), np.bincount(group, (joined * (1 + at_junction)).sum(1), count)
+    return (total >= np.where(joins > 1, settings.min_spur, settings.min_length))[group] & (lengths > 0)
 
 
 def _cut(lines: Lines, stations: Stations, first: Indices, last: Indices) -> Stretches:
