@@ -60,7 +60,6 @@ def make_plan(given: Mapping[str, Any], preset: str | None, out: Path, *, resume
     plan = _with_settings(replace(plan, keep_statistics=plan.keep_statistics and plan.start not in UNTRAINED), settings)
     if resume:
         _check_same_model(plan, Plan.load(out), out)
-        run_folder.prepare_to_resume(out)
     else:
         run_folder.prepare_to_start(out)
     return plan

@@ -17,6 +17,7 @@ from engine.inference.stream import Stream
 from engine.rasters.result import NODATA
 from engine.reports.pages import write_page
 from engine.reports.pictures import overlay, sheet
+from engine.training.run_folder import keep_edited_reports
 
 SAMPLES, SIDE = 3, 384
 
@@ -35,6 +36,7 @@ def _records(log: Path) -> Iterator[_Record]:
 
 
 def write_report(out: Path, log: Path, segmenter: Segmenter, splits: Sequence[Split]) -> None:
+    keep_edited_reports(out)
     card = segmenter.card
     records = list(_records(log))
     charts = {

@@ -20,9 +20,9 @@ def prepare_to_start(out: Path) -> None:
         (out / LOG_FILE).unlink()
 
 
-def prepare_to_resume(out: Path) -> None:
+def keep_edited_reports(out: Path) -> None:
     """A report that was edited, or that an older version left unsealed, stays under another name."""
-    for name in REPORT_FILES if os.environ.get("RANK", "0") == "0" else ():
+    for name in REPORT_FILES:
         try:
             check_replaceable(out / name)
         except OverwriteError:

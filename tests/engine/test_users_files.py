@@ -13,7 +13,7 @@ import pyogrio.raw
 import pytest
 import rasterio
 import shapely
-from scenes import CRS, QUICK, Log, draw_roads, make_dataset, read, read_layer, run, save, save_features
+from scenes import CRS, QUICK, CancelAtHalf, draw_roads, make_dataset, read, read_layer, run, save, save_features
 
 from engine.errors import Cancelled, InputError, OutputError, OverwriteError
 from engine.files import check_outputs, overwriting, staged
@@ -192,30 +192,23 @@ def test_training_refuses_a_folder_where_it_would_replace_something(name, tmp_pa
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
 
 
-def test_a_run_leaves_the_users_labels_folder_and_edited_report(pixels, tmp_path):
-    out = tmp_path / "project"
-    (out / "your-labels").mkdir(parents=True)
+def test_a_run_leaves_the_users_labels_folder(pixels, tmp_path):
+    (tmp_path / "your-labels").mkdir()
     lines = [shapely.LineString([(0, y), (192, y)]) for y in (30, 90, 160)]
-    labels = ("--labels", save_features(out / "your-labels/roads.gpkg", lines))
-    area = ("--area", save_features(tmp_path / "area.gpkg", [shapely.box(0, 0, 192, 192)]))
+    labels = ("--labels", save_features(tmp_path / "your-labels/roads.gpkg", lines))
     image = ("--image", save(tmp_path / "photo.tif", pixels[:, :192, :192]))
+    run("train", "--model", "hns-gnn", "--out", tmp_path, "--steps", 1, "--overwrite", *QUICK, *image, *labels)
+    assert os.listdir(tmp_path / "your-labels") == ["roads.gpkg"] and (tmp_path / "your-labels-2/classes.json").exists()
+
+
+def test_a_resumed_run_keeps_an_edited_report(tmp_path):
+    out, start = tmp_path / "run", ("--model", "hns-gnn", "--from", "fast", "--steps", 2, *QUICK)
     with pytest.raises(Cancelled):
-        start = ("--model", "hns-gnn", "--out", out, "--steps", 2, "--overwrite", *QUICK)
-        run("train", *start, *image, *labels, *area, log=CancelOnceSaved(out))
+        run("train", *start, "--data", make_dataset(tmp_path / "data"), "--out", out, log=CancelAtHalf())
     (out / "report.html").write_text("my notes")
     run("train", "--out", out, "--resume")
-    assert os.listdir(out / "your-labels") == ["roads.gpkg"] and (out / "your-labels-2/classes.json").exists()
-    assert (out / "earlier-report.html").read_text() == "my notes" and "<html" in (out / "report.html").read_text()
-
-
-class CancelOnceSaved(Log):
-    def __init__(self, out):
-        super().__init__()
-        self.out = out
-
-    def advance(self, done, detail=""):
-        if (self.out / "checkpoint.safetensors").exists():
-            raise Cancelled
+    assert [path.read_text() for path in out.glob("earlier-*")] == ["my notes"]
+    assert "<html" in (out / "report.html").read_text()
 
 
 def test_no_result_is_taken_for_imagery(network, tmp_path):
