@@ -24,9 +24,9 @@ class Collar:
     """`read` may be called from several threads."""
 
     def __init__(self, has_colour: Callable[[Window], NDArray[np.bool_]], height: int, width: int) -> None:
-        self._has_colour, self._whole = has_colour, Window(0, 0, width, height)
+        self._whole = Window(0, 0, width, height)
         self._last_row, self._last_column = (height - 1) // BLOCK, (width - 1) // BLOCK
-        self._areas = functools.lru_cache(maxsize=32)(self._number_areas)
+        self._areas = functools.lru_cache(maxsize=32)(functools.partial(_number_areas, has_colour, self._whole))
         self._reaches_edge: dict[_Part, bool] = {}
         self._lock = threading.Lock()
 
@@ -35,7 +35,7 @@ class Collar:
         collar = np.zeros_like(has_colour)
         spans = (range(start // BLOCK, (stop - 1) // BLOCK + 1) for start, stop in window.toranges())
         for row, column in itertools.product(*spans):
-            block = self._window(row, column)
+            block = _block(self._whole, row, column)
             shared = block.intersection(window)
             in_window = _within(shared, window)
             if not has_colour[in_window].any():
@@ -47,17 +47,6 @@ class Collar:
                     joined[number] = self._follow((row, column, number))
             collar[in_window] = joined.take(areas[_within(shared, block)])
         return collar
-
-    def _window(self, row: int, column: int, margin: int = 0) -> Window:
-        side = BLOCK + 2 * margin
-        return Window(column * BLOCK - margin, row * BLOCK - margin, side, side).intersection(self._whole)
-
-    def _number_areas(self, row: int, column: int) -> NDArray[np.uint16]:
-        from scipy import ndimage  # slow to import, and most rasters have no collar
-
-        around = self._window(row, column, 2)
-        solid = _solid(self._has_colour(around))[_within(self._window(row, column), around)]
-        return solid.astype(np.uint16) if solid.all() else ndimage.label(solid, output=np.uint16)[0]
 
     def _follow(self, start: _Part) -> bool:
         """Nearest to the edge first."""
@@ -96,6 +85,21 @@ class Collar:
         for next_row, next_column, touching, facing in sides:
             for other in _numbers(self._areas(next_row, next_column)[facing][touching]):
                 yield next_row, next_column, other
+
+
+def _block(whole: Window, row: int, column: int, margin: int = 0) -> Window:
+    side = BLOCK + 2 * margin
+    return Window(column * BLOCK - margin, row * BLOCK - margin, side, side).intersection(whole)
+
+
+def _number_areas(
+    has_colour: Callable[[Window], NDArray[np.bool_]], whole: Window, row: int, column: int
+) -> NDArray[np.uint16]:
+    from scipy import ndimage  # slow to import, and most rasters have no collar
+
+    around = _block(whole, row, column, 2)
+    solid = _solid(has_colour(around))[_within(_block(whole, row, column), around)]
+    return solid.astype(np.uint16) if solid.all() else ndimage.label(solid, output=np.uint16)[0]
 
 
 def _numbers(*lines: NDArray[np.uint16]) -> list[int]:
