@@ -179,7 +179,9 @@ def _is_of_roads(features: Features, result: SavedMap) -> bool:
         return False
     if features.labels is None:
         return len(lines.geometries) >= len(features.of_dimension(2).geometries)
-    trial = Matcher(_classes_of(result))
+    if not result.classes:  # it may be probabilities
+        return bool(ROAD_NAMES & set(map(name_key, set(features.labels.tolist()))))
+    trial = Matcher(result.classes)
     trial.values_of(features.labels)
     return set(map(name_key, trial.used.values())) <= ROAD_NAMES | {"background"}
 

@@ -56,6 +56,12 @@ def test_a_river_among_the_lines_is_no_road(names, streets, tmp_path):
     assert scores["classes"]["road"]["iou"] == 1 and scores["network"]["completeness"] == pytest.approx(1, abs=0.02)
 
 
+def test_classed_lines_score_another_programs_probabilities(streets, tmp_path):
+    probability = save(tmp_path / "p.tif", np.float32(read(streets) * 0.8 + np.linspace(0, 0.1, 100)))
+    ways = save_features(tmp_path / "ways.gpkg", STREETS, highway=["service", "track"])
+    assert assess(probability, ways, "--field=highway")["classes"]["road"]["iou"] == 1
+
+
 def test_lines_and_points_label_land_cover_beside_polygons(stripes, tmp_path):
     shapes = [shapely.box(0, 0, 10, 10), shapely.LineString([(35, -9), (35, 19)]), shapely.Point(55.5, 5.5)]
     reference = save_features(tmp_path / "t.gpkg", shapes, kind=["building", "water", "tree"])
