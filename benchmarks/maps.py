@@ -19,6 +19,7 @@ from engine.jobs import predict_array
 from engine.metrics.counts import Scores
 from engine.models.catalogue import CATALOGUE
 from engine.progress import Progress
+from recipes.stages import SCORED
 
 ABROAD = {
     "south-asia-roads": ("roads", "road"),
@@ -29,10 +30,6 @@ ABROAD = {
     "tropical-water": ("landcover", "water"),
 }
 """Each set's task and class."""
-VAL = {
-    "landcover": ("world-landcover", "mixed-landcover", "massachusetts-landcover", "dubai-landcover"),
-    "roads": ("world-landcover", "massachusetts-roads", "dubai-landcover"),
-}
 EXPOSURES: dict[str, Callable[[NDArray], NDArray]] = {
     "hazy": lambda pixels: pixels * 0.35 + 130,
     "blue haze": lambda pixels: pixels * 0.6 + np.reshape([55, 70, 95], (3, 1, 1)),
@@ -54,7 +51,7 @@ def abroad(_folder: Path) -> None:
 
 
 def val(_folder: Path) -> None:
-    for task, names in VAL.items():
+    for task, names in SCORED.items():
         for tier in TIERS:
             for name in names:
                 found = scores(_shipped(task, tier), name)
@@ -64,7 +61,7 @@ def val(_folder: Path) -> None:
 
 def exposure(_folder: Path) -> None:
     """On the first 512 pixels each way of three val images of each land-cover set."""
-    splits = [read_split(DATA / name, "val").samples for name in VAL["landcover"]]
+    splits = [read_split(DATA / name, "val").samples for name in SCORED["landcover"]]
     samples = [sample for each in splits for sample in each[:: -(-len(each) // 3)]]
     for tier in TIERS:
         agreement: dict[str, list[float]] = {name: [] for name in EXPOSURES}

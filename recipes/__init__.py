@@ -1,0 +1,1 @@
+"""From the labelled imagery to the shipped weights: `python -m recipes`."""
