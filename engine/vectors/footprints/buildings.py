@@ -8,22 +8,19 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 from rasterio.windows import Window
-from scipy import ndimage
 
 from engine.progress import Progress
 from engine.rasters.features import frame_of
 from engine.rasters.grid import Grid
 from engine.rasters.result import NODATA
 from engine.rasters.saved_map import SavedMap
-from engine.vectors.footprints.necks import outlines_of, part_roofs
+from engine.vectors.footprints.necks import parted_patches
 from engine.vectors.footprints.regularise import Polygons, largest_parts, regularise
 from engine.vectors.footprints.roof_map import RoofMap
 from engine.vectors.footprints.walls import Floats
 from engine.vectors.polygons.tracing import Traced, trace_polygons
 
 MIN_COURTYARD_M2 = 8.0
-MAX_PARTED_PIXELS = 4 << 20
-"""A patch of roof in a larger box than this is taken whole, which keeps memory flat."""
 CLEARANCE = 0.01
 """In pixels, between neighbours that would overlap. Rounding in any coordinate system is far smaller."""
 BATCH = 500
@@ -48,7 +45,7 @@ def trace_buildings(
     for traced in trace_patches(roofs.read_roofs, roofs.grid, progress):
         patches = traced.polygons[shapely.area(traced.polygons) >= least]
         for start in range(0, len(patches), BATCH):
-            parted = [each for patch in patches[start : start + BATCH] for each in _parted(patch, roofs, confidence)]
+            parted = parted_patches(patches[start : start + BATCH], roofs, confidence)
             outlines, sure = (np.array(each) for each in zip(*parted, strict=True))
             kept = shapely.area(outlines) >= least
             if kept.any():
@@ -64,28 +61,6 @@ def trace_buildings(
 def trace_patches(read: Callable[[Window], NDArray[np.bool_]], grid: Grid, progress: Progress) -> Iterator[Traced]:
     """A mask's connected patches. The rest is given as no-data, beside which outlines follow the pixels exactly."""
     return trace_polygons(lambda window: np.where(read(window), np.uint8(1), np.uint8(NODATA)), grid, 0, progress)
-
-
-def _parted(patch: shapely.Polygon, roofs: RoofMap, confidence: SavedMap | None) -> list[tuple[shapely.Polygon, float]]:
-    """The outline and mean confidence of each building in a connected patch."""
-    left, top, right, bottom = map(int, patch.bounds)
-    window = Window(left, top, right - left, bottom - top)
-    if window.width * window.height > MAX_PARTED_PIXELS:
-        shape = (min(window.height, 2048), min(window.width, 2048))
-        roof = roofs.read_roofs(window, shape)
-        return [(patch, confidence.read(window, shape)[roof].mean() if confidence and roof.any() else math.nan)]
-    # A staircase that is longer than the box round it has a notch.
-    if not confidence and patch.length <= patch.envelope.length + 4 and patch.area > 0.9 * patch.convex_hull.area:
-        return [(patch, math.nan)]
-    patches, inside = ndimage.label(roofs.read_roofs(window))[0], patch.point_on_surface()
-    roof = patches == patches[int(inside.y) - top, int(inside.x) - left]
-    sure = confidence.read(window) if confidence else None
-    numbers = part_roofs(roof, sure, roofs.pixel_size_m)
-    outlines = outlines_of(numbers, window) if numbers.max() > 1 else [(patch, 1)]
-    if sure is None:
-        return [(outline, math.nan) for outline, _ in outlines]
-    means = np.bincount(numbers[roof], sure[roof]) / np.bincount(numbers[roof]).clip(1)
-    return [(outline, means[number]) for outline, number in outlines]
 
 
 def _without_holes(outlines: Polygons, least: float) -> Polygons:

@@ -83,6 +83,8 @@ def _simplified(lines: NDArray[np.object_], sides: Indices, spare_area: NDArray[
     """
     tolerance = np.where(sides[1] == OUTSIDE, 0, TOLERANCE)
     simple = shapely.simplify(lines, tolerance, preserve_topology=False)
+    if not tolerance.any():
+        return simple
     regions, sides = np.unique(sides, return_inverse=True)
     gained = _swept_area(simple) - _swept_area(lines)
     suspects, tree = np.arange(len(lines)), shapely.STRtree(lines)
