@@ -12,10 +12,9 @@ import shapely
 from numpy.typing import NDArray
 from rasterio.transform import from_origin
 
-from benchmarks.measure import DATA
-from engine import defaults, jobs
+from benchmarks.measure import DATA, job
+from engine import defaults
 from engine.metrics.buildings import BuildingCount, match_buildings
-from engine.progress import Progress
 
 Polygons = NDArray[np.object_]
 SETS = {
@@ -76,15 +75,14 @@ def _true_roofs(label: Path) -> Polygons:
 
 
 def _outlined(mask: Path, folder: Path, **options: object) -> Polygons:
-    out = jobs.load("footprints")({"map": mask, "out": folder / "buildings.gpkg", **options}, Progress()).out
+    out = job("footprints", map=mask, out=folder / "buildings.gpkg", **options).out
     return shapely.from_wkb(pyogrio.raw.read(out, "buildings")[2])
 
 
 def _mapped(image: Path, tier: str, folder: Path) -> tuple[Polygons, Polygons]:
     """The buildings, with the confidence raster's help and without."""
     cover, confidence = folder / "cover.tif", folder / "confidence.tif"
-    request = {"task": "landcover", "images": image, "out": cover, "confidence": confidence, "model": tier}
-    jobs.load("predict")(request, Progress())
+    job("predict", task="landcover", images=image, out=cover, confidence=confidence, model=tier)
     return _outlined(cover, folder, confidence=confidence), _outlined(cover, folder)
 
 

@@ -24,7 +24,7 @@ HALF_NECKS_M = (1.5, 1.0, 0.5, 0.0)
 """Half of each width of neck that is looked for. A wider link is a part of the building."""
 MAX_NECK_SHARE = 0.5
 """Of the width of the narrower building."""
-MIN_HALF_WIDTH_M = 1.2
+MIN_HALF_WIDTH_M = 1.5
 SURE_SHARE = 0.8
 """Of a roof's usual confidence. Less is a seam, where the model half saw a gap."""
 

@@ -1,6 +1,7 @@
 """From the staircase round a building's pixels to the shape that a surveyor would draw.
 
-`buildingregulariser` does this job too. docs/vectors.md has the comparison that decided against it.
+`buildingregulariser` does this job too. On the same outlines it was less true to them, and several times slower,
+and it brings pandas with it.
 """
 
 import numpy as np
@@ -16,6 +17,9 @@ FINEST_M = 0.3
 """Outlines are no more exact than this, however small their pixels."""
 WALL_PENALTY = 0.4
 """Times the square of the outline's precision, and the building's width."""
+PIXEL_VARIANCE = 0.07
+"""In square pixels: how far the staircase round a straight wall strays from it."""
+MAX_ROUGHNESS = 6
 MIN_RADIUS = 3.5
 """In pixels. Anything smaller looks round."""
 
@@ -32,7 +36,10 @@ def regularise(outlines: Polygons, pixel_m: float) -> tuple[Polygons, Floats]:
     penalty = WALL_PENALTY * precision * FINEST_M * np.sqrt(area)
 
     one, other = (fit_walls(breaks, axis, penalty) for axis in (_commonest_axis(breaks), _box_axis(outlines)))
-    walls = fit_walls(breaks, np.where(one.cost <= other.cost, one.axis, other.axis), penalty)
+    axis, error = np.where(one.cost <= other.cost, (one.axis, one.error), (other.axis, other.error))
+    # A model's outline wanders more than its pixels explain, so its steps and slants are less to be believed.
+    roughness = (error / shapely.length(outlines) / (PIXEL_VARIANCE * precision**2)).clip(1, MAX_ROUGHNESS)
+    walls = fit_walls(breaks, axis, penalty * roughness)
     shapes = _polygons(*corners(breaks, walls, precision / 2), building)
 
     failed = ~(np.abs(shapely.area(shapes) / area - 1) < 0.25)

@@ -16,7 +16,7 @@ Complex = NDArray[np.complex128]
 Floats = NDArray[np.float64]
 
 ALONG, ACROSS, OBLIQUE = range(3)
-PENALTIES = np.array([1, 1, 3.0])
+PENALTIES = np.array([1, 1, 4.0])
 LONGEST_WALL = 48
 """In breaks. It keeps the work linear in the length of an outline."""
 
@@ -49,8 +49,9 @@ class Walls:
     end: Indices
     kind: Indices
     axis: Floats
+    error: Floats
     cost: Floats
-    """The last two are for each building. The axis is in radians."""
+    """The last three are for each building. The axis is in radians, and the cost is the error with the penalties."""
 
 
 def fit_walls(breaks: Breaks, axis: Floats, penalty: Floats) -> Walls:
@@ -60,9 +61,9 @@ def fit_walls(breaks: Breaks, axis: Floats, penalty: Floats) -> Walls:
     building, count = breaks.building[ring], len(axis)
     pooled = np.zeros(count, complex)
     np.add.at(pooled, building, squares * np.array([1, -1, 0])[kind])
-    rest = (norms - np.abs(squares) * (kind == OBLIQUE)) / 2 + PENALTIES[kind] * penalty[building]
+    error = (np.bincount(building, norms - np.abs(squares) * (kind == OBLIQUE), count) - np.abs(pooled)) / 2
     axis = np.where(pooled == 0, axis, np.angle(pooled) / 2)
-    return Walls(ring, start, end, kind, axis, np.bincount(building, rest, count) - np.abs(pooled) / 2)
+    return Walls(ring, start, end, kind, axis, error, error + np.bincount(building, PENALTIES[kind], count) * penalty)
 
 
 def corners(breaks: Breaks, walls: Walls, tolerance: float) -> tuple[Complex, Indices]:
