@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from engine.errors import DatasetError
+from engine.models.broad_classes import HIGHWAYS
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, ModelCard, name_key
 from engine.rasters.result import NODATA
 
@@ -28,6 +29,19 @@ def road_classes(labels: Collection[str]) -> DrawnClasses:
     values = {label: int(_plain(label) in ROAD_NAMES) for label in labels}
     are_strokes = all(_plain(label) in ROAD_NAMES | NOT_ROAD_NAMES for label in labels)
     return DrawnClasses(ROAD_CLASSES, (0, 1), values if are_strokes else {})
+
+
+def are_roads(labels: Sequence[str]) -> list[bool]:
+    """For a layer of road lines. Where others have a class, one with none is no road, as in OpenStreetMap."""
+    roads = {
+        label for label in set(labels) if HIGHWAYS.fullmatch(name_key(label)) or _plain(label) in {*ROAD_NAMES, "1"}
+    }
+    if unknown := {label for label in set(labels) - roads if _plain(label) not in {*NOT_ROAD_NAMES, "0", ""}}:
+        raise DatasetError(
+            f"The labels have classes that may not be roads: {', '.join(sorted(unknown)[:20])}. "
+            "Remove those features or, if all are roads, leave out --field."
+        )
+    return [label in roads for label in labels] if any(labels) else [True] * len(labels)
 
 
 def added_classes(labels: Sequence[str], card: ModelCard, wanted: Sequence[MapClass] = ()) -> DrawnClasses:

@@ -8,7 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from engine import defaults
-from engine.datasets.drawn_classes import DrawnClasses, added_classes, only_drawn_classes, road_classes
+from engine.datasets.drawn_classes import DrawnClasses, added_classes, are_roads, only_drawn_classes, road_classes
 from engine.datasets.holdout import SceneLabels, hold_out
 from engine.errors import DatasetError
 from engine.models.card import MapClass, ModelCard
@@ -81,6 +81,7 @@ def read_labels(given: VectorLabels, images: Sequence[Imagery], card: ModelCard)
             values = np.array([classes.values[label] for label in _labels(features)], np.uint8)
             scenes.append(Scene(imagery, size, clipped(features.geometries, frame), values))
             continue
+        features = features if features.labels is None else features.where(np.array(are_roads(_labels(features))))
         if given.area:
             area = read_area(given.area, imagery.grid)
         else:
@@ -99,7 +100,7 @@ def _labels_on(imagery: Imagery, given: VectorLabels, roads: bool) -> Features:
         raise DatasetError(f"Name the field that holds each polygon's class: one of {features.field_names}.")
     wanted = shapely.intersects(features.geometries, frame_of(imagery.grid))
     wanted &= shapely.get_dimensions(features.geometries) >= (1 if roads else 2)
-    # Among strokes, a polygon with no class says nothing. Among road lines, it is a road like the rest.
+    # Among strokes, a polygon with no class says nothing.
     if features.labels is not None and (not roads or road_classes(set(_labels(features)) - {""}).values):
         wanted &= features.labels != ""
     return features.where(wanted)

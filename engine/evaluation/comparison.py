@@ -13,13 +13,14 @@ from rasterio.windows import Window
 from engine.errors import InputError, RasterOpenError, without_secrets
 from engine.evaluation.areas import estimate_from_points
 from engine.evaluation.buildings import among, count_buildings, patches_of, where_labelled
-from engine.evaluation.matching import HIGHWAYS, Matcher
+from engine.evaluation.matching import Matcher
 from engine.evaluation.references import RasterReference
 from engine.files import check_outputs, check_suffix, staged
 from engine.metrics.area_estimates import AreaEstimates
 from engine.metrics.buildings import BuildingCount
 from engine.metrics.counts import Scores, confusion_matrix
 from engine.metrics.networks import NetworkScores, score_network, segments
+from engine.models.broad_classes import HIGHWAYS
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache

@@ -12,11 +12,6 @@ from engine.models.broad_classes import members, scored_classes
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
 from engine.rasters.result import NODATA
 
-HIGHWAYS = re.compile(
-    "(motorway|trunk|primary|secondary|tertiary)(_link)?|unclassified|residential|service|living_street|track|busway"
-)
-"""OpenStreetMap's kinds of road for vehicles. They say so only of a line: a residential polygon is no road."""
-
 
 @dataclass
 class Matcher:

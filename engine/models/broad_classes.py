@@ -1,10 +1,15 @@
-"""Labels that are broader than a model's classes, such as `vegetation` for low vegetation and trees."""
+"""Labels that are broader than a model's classes, such as `vegetation`, or narrower, such as `motorway`."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from engine.models.card import MapClass, name_key
 
 BROAD_CLASSES = {"vegetation": ("low vegetation", "tree"), "land": ("bare", "paved")}
+HIGHWAYS = re.compile(
+    "(motorway|trunk|primary|secondary|tertiary)(_link)?|unclassified|residential|service|living_street|track|busway"
+)
+"""OpenStreetMap's kinds of road for vehicles. They say so only of a line: a residential polygon is no road."""
 
 
 def members(name: str, classes: Sequence[MapClass]) -> list[int]:

@@ -11,9 +11,12 @@ from affine import Affine
 from rasterio.crs import CRS as Crs
 from scenes import CRS, NORTH, WEST, read, run, save, save_features
 
+from engine.datasets.drawn_labels import VectorLabels, read_labels
 from engine.errors import InputError
+from engine.models.card import ROAD_CLASSES, ModelCard
 from engine.rasters.area import Area
 from engine.rasters.grid import Grid
+from engine.rasters.imagery import Imagery
 
 SEVEN = ["building", "road", "low vegetation", "water", "bare", "tree", "paved"]
 STREETS = [shapely.LineString([(-9, y + 0.5), (109, y + 0.5)]) for y in (20, 60)]
@@ -54,6 +57,20 @@ def test_a_river_among_the_lines_is_no_road(names, streets, tmp_path):
         assess(streets, ways, "--field=kind")
     scores = assess(streets, ways, "--field=kind", "--skip-unmatched")
     assert scores["classes"]["road"]["iou"] == 1 and scores["network"]["completeness"] == pytest.approx(1, abs=0.02)
+
+
+def test_only_roads_among_the_lines_are_trained_on(pixels, tmp_path):
+    card = ModelCard("hns-gnn", {}, ROAD_CLASSES, ("red", "green", "blue"), (1, 1), (0, 0, 0), (1, 1, 1))
+
+    def roads(*kinds):
+        ways = save_features(tmp_path / "ways.gpkg", [*STREETS, RIVER], kind=kinds)
+        with Imagery(str(save(tmp_path / "in.tif", pixels[:, :100, :100]))) as imagery:
+            (scene,) = read_labels(VectorLabels(str(ways), "kind", 7, None, False), [imagery], card).scenes
+            return scene.roads.read(imagery.grid.window)[[20, 60, 85], 50].tolist()
+
+    assert roads("primary", "service", "") == roads("road", "Road", "not road") == [1, 1, 0]
+    with pytest.raises(InputError, match="may not be roads: river"):
+        roads("road", "road", "river")
 
 
 def test_classed_lines_score_another_programs_probabilities(streets, tmp_path):
