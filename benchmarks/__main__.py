@@ -13,6 +13,7 @@ from benchmarks.maps import abroad, exposure, val
 from benchmarks.prediction import gpu, scale, speed, stages
 from benchmarks.road_updates import road_updates
 from benchmarks.training import teaching, training
+from benchmarks.zones import zones
 
 USUAL = (
     abroad,
@@ -27,6 +28,7 @@ USUAL = (
     teaching,
     scale,
     footprints,
+    zones,
     precision,
     road_updates,
     changes,

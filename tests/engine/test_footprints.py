@@ -63,13 +63,14 @@ def test_neighbours_are_parted_at_a_neck_or_a_seam_and_a_wing_is_not(tmp_path):
     cover[10:34, 10:36] = cover[10:34, 38:64] = cover[20:24, 36:38] = 1  # a neck
     cover[50:74, 10:64], confidence[50:74, 36:38] = 1, 58  # a seam
     cover[90:120, 10:34] = cover[90:120, 44:68] = cover[98:112, 34:44] = 1  # two wings
+    cover[124:, 10:40], confidence[124:, 10:40] = 1, 45  # doubtful
     source = save_cover(tmp_path / "cover.tif", cover, transform=HALF_METRE)
     sure = save_cover(tmp_path / "sure.tif", confidence, (), transform=HALF_METRE)
 
     def in_each_row(polygons):
         return np.bincount(((NORTH - shapely.bounds(polygons)[:, 3]) // 20).astype(int)).tolist()
 
-    assert in_each_row(outlined(source)[0]) == [2, 1, 1]
+    assert in_each_row(outlined(source)[0]) == [2, 1, 1, 1]
     polygons, fields = outlined(source, "--confidence", sure)
     assert in_each_row(polygons) == [2, 2, 1]
     assert sorted(shapely.get_num_coordinates(polygons)) == [5, 5, 5, 5, 13]
@@ -111,7 +112,7 @@ def test_predict_gives_the_buildings_that_its_saved_rasters_give(scene, tmp_path
     run("predict", "landcover", scene, "--out", cover, "--confidence", sure, "--vectors", out)
     polygons, fields = read_layer(out, "buildings")
     assert len(polygons) > 0
-    assert (fields["confidence"] > 20).all()
+    assert (fields["confidence"] >= 55).all()
     assert shapely.equals_exact(polygons, outlined(cover, "--confidence", sure)[0]).all()
 
 

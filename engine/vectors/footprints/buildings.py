@@ -21,6 +21,8 @@ from engine.vectors.footprints.walls import Floats
 from engine.vectors.polygons.tracing import Traced, trace_polygons
 
 MIN_COURTYARD_M2 = 8.0
+MIN_CONFIDENCE = 55
+"""In percent. A patch that the model is less sure of is seldom a building."""
 CLEARANCE = 0.01
 """In pixels, between neighbours that would overlap. Rounding in any coordinate system is far smaller."""
 BATCH = 500
@@ -47,7 +49,7 @@ def trace_buildings(
         for start in range(0, len(patches), BATCH):
             parted = parted_patches(patches[start : start + BATCH], roofs, confidence)
             outlines, sure = (np.array(each) for each in zip(*parted, strict=True))
-            kept = shapely.area(outlines) >= least
+            kept = (shapely.area(outlines) >= least) & ~(sure < MIN_CONFIDENCE)
             if kept.any():
                 polygons, orientation = _shaped(_without_holes(outlines[kept], MIN_COURTYARD_M2 / pixel_m2), roofs)
                 polygons = _apart(_within(polygons, frame_of(roofs.grid)), neighbours)

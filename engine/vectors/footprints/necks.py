@@ -76,6 +76,7 @@ def _numbered(
     roof: NDArray[np.bool_], confidence: NDArray[np.uint8] | None, pixel_size_m: tuple[float, float]
 ) -> NDArray[np.int32]:
     """Number the buildings, from 1, in one connected patch of roof."""
+    confidence = None if confidence is None else ndimage.uniform_filter(confidence, 3)
     sure = roof if confidence is None else roof & (confidence >= SURE_SHARE * np.median(confidence[roof]))
     # From each pixel's centre to the edge, not to the centre of the pixel beyond it.
     depth = ndimage.distance_transform_edt(np.pad(sure, 1), pixel_size_m)[1:-1, 1:-1] - min(pixel_size_m) / 2
