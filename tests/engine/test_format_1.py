@@ -54,6 +54,7 @@ def test_a_migrated_model_keeps_its_card_and_can_be_saved_in_half_the_size(task,
     changes = {
         "format_version": FORMAT_VERSION,
         "task": task,
+        "lessons": [],
         "settings": stored["settings"] | {"encoder": "mobilenet"},
     }
     assert json.loads(half.card.to_json()) == stored | changes
