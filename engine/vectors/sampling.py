@@ -64,11 +64,11 @@ def draw_points(
     cover: SavedMap, values: list[int], points: int, min_per_class: int, seed: int, progress: Progress
 ) -> tuple[NDArray[np.object_], Counts]:
     """Pixel centres, shuffled so that their order tells nothing of the map, and how many fell on each of `values`."""
-    windows, random = list(cover.windows()), np.random.default_rng(seed)
+    windows, rng = list(cover.windows()), np.random.default_rng(seed)
     in_windows = _pixels_in_windows(cover, Stage(progress, 0, 0.5))[:, values]
     given, before = allocate(in_windows.sum(0), points, min_per_class), np.cumsum(in_windows, 0) - in_windows
     # Number each class's pixels through the windows, and draw from those numbers.
-    drawn = [random.choice(total, count, replace=False) for total, count in zip(in_windows.sum(0), given, strict=True)]
+    drawn = [rng.choice(total, count, replace=False) for total, count in zip(in_windows.sum(0), given, strict=True)]
     centres = [np.empty((0, 2))]
     for number, window in enumerate(windows):
         ranks = [each - first for each, first in zip(drawn, before[number], strict=True)]
@@ -79,7 +79,7 @@ def draw_points(
             rows, columns = np.divmod(np.concatenate(found), window.width)
             centres.append(np.column_stack([columns + window.col_off, rows + window.row_off]) + 0.5)
         progress.advance(0.5 + 0.5 * (number + 1) / len(windows))
-    return shapely.points(random.permutation(np.concatenate(centres))), given
+    return shapely.points(rng.permutation(np.concatenate(centres))), given
 
 
 def write_sample(points: NDArray[np.object_], names: Sequence[str], out: Path, grid: Grid) -> None:
