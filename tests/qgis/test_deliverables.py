@@ -9,6 +9,9 @@ from qgis.core import (
     QgsApplication,
     QgsFeature,
     QgsProcessingContext,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelChildParameterSource,
     QgsProject,
     QgsRasterLayer,
     QgsRenderContext,
@@ -109,3 +112,23 @@ def test_sample_points_are_labelled_with_the_map_hidden_and_give_areas(mapped, q
     saved.close()
     report = run("accuracy", INPUT=cover, REFERENCE=points)["OUTPUT"]
     assert "Estimated areas" in Path(report).read_text(encoding="utf-8")
+
+
+def test_a_model_chains_them(mapped):
+    model, source = QgsProcessingModelAlgorithm(), QgsProcessingModelChildParameterSource
+    cover = source.fromStaticValue(mapped["OUTPUT"])
+    for name, inputs in {
+        "footprints": {"INPUT": cover},
+        "zones": {"INPUT": cover, "POLYGONS": source.fromChildOutput("footprints", "OUTPUT")},
+    }.items():
+        child = QgsProcessingModelChildAlgorithm(f"landgraph:{name}")
+        child.setChildId(name)
+        for parameter, value in inputs.items():
+            child.addParameterSources(parameter, [value])
+        model.addChildAlgorithm(child)
+    context = QgsProcessingContext()
+    results, finished = model.run({}, context, Feedback())
+    assert finished
+    roofs = QgsVectorLayer(results["CHILD_RESULTS"]["zones"]["ZONES_LAYER"])
+    shares = [each["building_percent"] for each in roofs.getFeatures() if each["area_m2"] > 50]
+    assert sum(shares) / len(shares) > 80
