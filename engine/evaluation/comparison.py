@@ -24,6 +24,7 @@ from engine.models.broad_classes import HIGHWAYS
 from engine.models.card import ROAD_CLASSES, ROAD_NAMES, MapClass, name_key
 from engine.progress import Progress, Stage
 from engine.rasters.cache import block_cache
+from engine.rasters.class_map import unnamed_classes
 from engine.rasters.features import Burner, Features, as_surfaces, buffered, frame_of, read_features
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
@@ -214,17 +215,8 @@ def _classes_of(result: SavedMap) -> tuple[MapClass, ...]:
     """A map that names no classes has its values for names, and is of roads if it is a mask."""
     if result.dataset.descriptions[0] == "road probability":
         return ROAD_CLASSES
-    if named := result.classes:
-        return tuple(named)
-    present: set[float] = set()
-    for window in result.windows():
-        values, valid = result.read_values(window)
-        present.update(np.unique(values[valid])[:300].tolist())
-    if present <= {0, 1} or present <= {0, 255}:
-        return ROAD_CLASSES
-    if result.is_colour_picture() or result.dataset.units[0] == "percent" or not present <= set(range(256)):
-        raise InputError(f"{result.dataset.name} is not a map of classes from 0 to 254. Choose a result raster.")
-    return tuple(MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA}))
+    classes = tuple(result.classes or unnamed_classes(result))
+    return ROAD_CLASSES if not result.classes and {each.value for each in classes} <= {0, 1} else classes
 
 
 def _truth_of(features: Features, matcher: Matcher) -> NDArray[np.uint8]:

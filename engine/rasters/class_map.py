@@ -1,6 +1,5 @@
 """A finished map read as classes: one of LandGraph's, which names them, or any other, whose values stand for names."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +12,23 @@ from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA
 from engine.rasters.saved_map import SavedMap
 
+MAX_CLASSES = 100
+"""More unnamed values than this are a grey photo or a measurement."""
+
 
 class ClassMap(SavedMap):
     """A mask of 0 and 255 is read as 0 and 1."""
 
     def __init__(self, source: str | Path, options: ReadOptions | None = None) -> None:
         super().__init__(source, options)
-        self._is_white_mask = False
         try:
             self._classes = super().classes
             self.is_named = bool(self._classes)
-            self._classes = self._classes or self._found_classes()
+            self._classes = self._classes or unnamed_classes(self)
         except BaseException:
             self.close()
             raise
+        self._is_white_mask = not self.is_named and str(NODATA) in (each.name for each in self._classes)
 
     @property
     def classes(self) -> list[MapClass]:
@@ -49,22 +51,20 @@ class ClassMap(SavedMap):
     def as_classes(self, values: NDArray, valid: NDArray[np.bool_]) -> NDArray[np.uint8]:
         return np.where(valid, values > 0 if self._is_white_mask else values, np.uint8(NODATA)).astype(np.uint8)
 
-    def _found_classes(self) -> list[MapClass]:
-        present: set[float] = set()
-        for found in self._distinct_values():
-            present.update(found)
-            if not present <= set(range(256)) or len(present) > 100:
-                raise InputError(f"{self.dataset.name} is not a map of classes from 0 to 254. Choose a class map.")
-        self._is_white_mask = NODATA in present and present <= {0, NODATA}
-        if self._is_white_mask:
-            return [MapClass(int(value > 0), f"{value:g}", "#808080") for value in sorted(present)]
-        return [MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA})]
 
-    def _distinct_values(self) -> Iterator[list[float]]:
-        if self.is_colour_picture():
-            raise InputError(f"{self.dataset.name} is a colour picture. Map its land cover first, and choose that.")
-        if self.dataset.units[0] == "percent":
-            raise InputError(f"{self.dataset.name} holds confidence, not classes. Choose the map of the same run.")
-        for window in self.windows():
-            values, valid = self.read_values(window)
-            yield np.unique(values[valid])[:300].tolist()
+def unnamed_classes(raster: SavedMap) -> list[MapClass]:
+    """The values that a map holds, each as its own name. A mask's 255 gets the value 1, and any other is no-data."""
+    name = raster.dataset.name
+    if raster.is_colour_picture():
+        raise InputError(f"{name} is a colour picture. Map its land cover first, and choose that.")
+    if raster.dataset.units[0] == "percent":
+        raise InputError(f"{name} holds confidence, and is not a map of classes. Choose the map of the same run.")
+    present: set[float] = set()
+    for window in raster.windows():
+        values, valid = raster.read_values(window)
+        present.update(np.unique(values[valid])[:300].tolist())
+        if not present <= set(range(256)) or len(present) > MAX_CLASSES:
+            raise InputError(f"{name} is not a map of classes: up to {MAX_CLASSES}, from 0 to 254. Choose one that is.")
+    if present <= {0, NODATA}:
+        return [MapClass(int(value > 0), f"{value:g}", "#808080") for value in sorted(present)]
+    return [MapClass(int(value), f"{value:g}", "#808080") for value in sorted(present - {NODATA})]
