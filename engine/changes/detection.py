@@ -34,8 +34,8 @@ BLANK = 0.2
 """Edges this weak on both dates are noise, as on still water."""
 
 LIKENESS = (0.6, 0.25)
-SURPRISE, BUILDING_SURPRISE, BLANK_SURPRISE = (1.5, 3.5), (0.0, 1.5), (4.0, 8.0)
-MODEL_PERCENT = (25, 75)
+SURPRISE, BLANK_SURPRISE = (1.5, 3.5), (4.0, 8.0)
+MODEL_PERCENT = (20, 70)
 """Each runs from the value that says nothing changed to the one that leaves no doubt."""
 
 
@@ -110,7 +110,7 @@ class Detector:
         # A roof may have the very colour of the ground that it replaced. Blank surfaces have only colour to go by.
         looks = np.select(
             [strength < BLANK, rank == BUILDING],
-            [_between(surprise, BLANK_SURPRISE), _between(surprise, BUILDING_SURPRISE)],
+            [_between(surprise, BLANK_SURPRISE), 1],
             _between(surprise, SURPRISE),
         )
         model = regions.mean(np.where(came, after.confidence, before.confidence))
