@@ -36,8 +36,8 @@ def image_edges(slope: NDArray[np.complex64]) -> Edges:
 def map_edges(view: View) -> Edges:
     classes = view.classes
     across, down = (np.diff(classes, axis=axis, append=classes.take([-1], axis)) != 0 for axis in (1, 0))
-    edges = ndimage.gaussian_filter((across + 1j * down).astype(np.complex64), 1)
-    return edges * _clear_of_nodata(view, 3)
+    clear = _clear_of_nodata(view, 1)
+    return (across & clear) + np.complex64(1j) * (down & clear)
 
 
 def find_shift(before: Edges, after: Edges) -> tuple[int, int]:
@@ -46,7 +46,7 @@ def find_shift(before: Edges, after: Edges) -> tuple[int, int]:
     spectra = [fft.fft2(each, shape) for each in (before, after)]
     steps = np.arange(-MAX_SHIFT, MAX_SHIFT + 1)
     fit = fft.ifft2(spectra[1] * spectra[0].conj(), overwrite_x=True).real[np.ix_(steps, steps)]
-    fit -= np.median(fit)
+    fit = ndimage.gaussian_filter(fit - np.median(fit), 0.7)
     # Along a straight road all shifts fit alike, and the least is the likeliest.
     row, column = np.unravel_index((fit * (1 - 0.01 * np.hypot(steps, steps[:, None]))).argmax(), fit.shape)
     deviation = 1.48 * np.median(np.abs(fit))

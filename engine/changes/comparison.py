@@ -22,7 +22,7 @@ from engine.rasters.area import Area
 from engine.rasters.result import NODATA, Legend, ResultWriter
 from engine.rasters.saved_map import SavedMap
 
-TILE, MARGIN = 1024, 64
+TILE, MARGIN = 768, 64
 """In cells. A region that a tile's edge cuts is judged with this much of its other part."""
 LAYERS = ("before", "after", "confidence")
 

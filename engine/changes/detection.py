@@ -97,24 +97,32 @@ class Detector:
         return Regions((np.cumsum(kept, dtype=np.int32) * kept)[labels], int(kept.sum())), came
 
     def _sureness(
-        self, regions: Regions, came: NDArray[np.bool_], views: tuple[View, View], slopes: list, edges: list
+        self,
+        regions: Regions,
+        came: NDArray[np.bool_],
+        views: tuple[View, View],
+        slopes: list[NDArray],
+        edges: list[NDArray],
     ) -> Values:
         """From 0 to 1. The edges must differ, and so must colour or texture, and the model must know what it sees."""
         before, after = views
         if not regions.count or before.confidence is None or after.confidence is None:
             return np.zeros(regions.count + 1)
+        likeness, strength = evidence.compare_edges(regions, *edges)
+        model = regions.mean(np.where(came, after.confidence, before.confidence))
+        sureness = _between(likeness, LIKENESS) * _between(model, MODEL_PERCENT)
+        if 100 * sureness.max() < self.min_confidence - 0.5:  # most tiles need no more
+            return sureness
         rank = self.ranks[regions.commonest(np.where(came, after.classes, before.classes))]
         difference = evidence.appearance_change(before, after, slopes)
         surprise = evidence.surprise(regions, difference, before, after, rank <= SEASONAL)
-        likeness, strength = evidence.compare_edges(regions, *edges)
         # A roof may have the very colour of the ground that it replaced. Blank surfaces have only colour to go by.
         looks = np.select(
             [strength < BLANK, rank == BUILDING],
             [_between(surprise, BLANK_SURPRISE), 1],
             _between(surprise, SURPRISE),
         )
-        model = regions.mean(np.where(came, after.confidence, before.confidence))
-        return _between(likeness, LIKENESS) * looks * _between(model, MODEL_PERCENT)
+        return sureness * looks
 
     def _tidied(
         self, regions: Regions, before: NDArray[np.uint8], after: NDArray[np.uint8], changed: NDArray[np.bool_]

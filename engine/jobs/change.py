@@ -1,6 +1,7 @@
 """What changed between two dates."""
 
 import json
+import math
 from contextlib import ExitStack
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
@@ -99,6 +100,8 @@ def run(request: ChangeRequest, progress: Progress) -> ChangeResult:
     with staged(out) as scratch, ExitStack() as stack:
         dates = stack.enter_context(pair.opened(request.model, request.device, scratch, Stage(progress, 0, mapping)))
         stack.enter_context(block_cache((dates.after.imagery or dates.after.cover).dataset, 2048))
+        if len({date.tags.get("LANDGRAPH_MODEL") for date in (dates.before, dates.after)} - {None}) > 1:
+            progress.warn("Two models mapped these dates, and their differences count as changes. Give the two images.")
         rest = Stage(progress, mapping, 1)
         detector = Detector(dates.cells, dates.classes, request.min_area, request.min_confidence)
         comparison = stack.enter_context(compared(dates.before, detector, pair.area, scratch, Stage(rest, 0, 0.8)))
@@ -109,7 +112,9 @@ def run(request: ChangeRequest, progress: Progress) -> ChangeResult:
             layers.write_changes(comparison, dates.classes, vectors, Stage(rest, 0.9, 1))
         found = layers.transitions(comparison, dates.classes)
         progress.advance(1)
-    result = ChangeResult(out, vectors, sum(each.percent for each in found), found, comparison.shift_m, dates.model)
+    result = ChangeResult(
+        out, vectors, math.fsum(each.percent for each in found), found, comparison.shift_m, dates.model
+    )
     progress.note(_summary(result))
     return result
 
