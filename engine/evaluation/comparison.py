@@ -309,5 +309,5 @@ def _score_lines(features: Features, result: RoadMap, progress: Progress) -> Net
     pieces = segments(shapely.get_parts(shapely.segmentize(noded, 8)))
     pieces = pieces[result.sample(shapely.get_coordinates(shapely.centroid(pieces))) != NODATA]
     truth = shapely.get_parts(shapely.line_merge(shapely.multilinestrings(pieces)))
-    found = build_network(result, VectorSettings(), progress).lines
-    return score_network(in_metres(truth, result), in_metres(found, result))
+    found = build_network(result, VectorSettings(), progress)
+    return score_network(in_metres(truth, result), in_metres(found.lines, result), found.bridged)

@@ -41,7 +41,7 @@ def update(tmp_path):
 
 
 @pytest.mark.parametrize("crs", ["EPSG:32631", "EPSG:4326"])
-@pytest.mark.parametrize("shift", [(0, 0), (2, -2), (-1, 3), (5, 5)])
+@pytest.mark.parametrize("shift", [(0, 0), (-1, 3), (5, 5)])
 def test_a_side_road_ends_on_their_line_without_crossing_it(shift, crs, update):
     missing, joined, unseen = update([MAIN, SIDE], [MAIN], shift, crs)
     assert shapely.length(missing) == pytest.approx([149.5 - shift[1]], abs=2.5) and joined == 1

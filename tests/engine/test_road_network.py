@@ -222,6 +222,13 @@ def test_apls_and_lengths_by_hand():
     assert (broken.completeness, broken.correctness) == pytest.approx((0.88, 1))
 
 
+def test_bridges_are_right_where_they_follow_a_true_line():
+    truth = shapely.linestrings([[(0, 0), (100, 0)]])
+    found = shapely.linestrings([[(0, 1), (60, 1)], [(60, 1), (80, 3)], [(80, 3), (80, 20)]])
+    scores = score_network(truth, found, np.array([False, True, True]))
+    assert (scores.bridges, scores.right_bridges) == (2, 1)
+
+
 def test_lines_from_the_true_masks(shared_data, network):
     totals = np.zeros(8)
     for path in sorted((shared_data / "massachusetts-roads/val/labels").glob("*.tif")):

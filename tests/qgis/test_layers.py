@@ -148,6 +148,12 @@ def test_web_layers(kind, scene, clean):
     assert "hunter2" not in "".join(feedback.lines) + gdal.Info(result)
 
 
+def test_change_between_a_file_and_a_web_layer_fetches_only_their_place(scene):
+    with serving(tiles(scene)) as host:
+        result = on_scene(run("change", INPUT=scene, AFTER=xyz(host), MODEL="fast")["OUTPUT"])
+    assert (result == 0).mean() > 0.98
+
+
 def test_a_missing_tile_is_no_data(scene):
     feedback = Feedback()
     with serving(tiles(scene, lambda column, row: (column + row) % 2)) as host:
