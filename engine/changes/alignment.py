@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
-from engine.changes.dates import View
+from engine.changes.dates import ImageView, View
 from engine.rasters.result import NODATA
 
 Edges = NDArray[np.complex64]
@@ -18,9 +18,8 @@ FAINTEST_SLOPE = 0.3
 """In grey levels a cell. Anything less is the noise of a blank surface."""
 
 
-def slopes(view: View, blur: float) -> NDArray[np.complex64]:
+def slopes(view: ImageView, blur: float) -> NDArray[np.complex64]:
     """The gradient of the brightness, as x + iy. It is zero beside no-data, whose edge is none on the ground."""
-    assert view.colours is not None
     down, across = np.gradient(ndimage.gaussian_filter(view.colours.mean(0, dtype=np.float32), blur))
     return (across + 1j * down) * _clear_of_nodata(view, round(3 * blur))
 

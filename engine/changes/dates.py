@@ -1,7 +1,8 @@
 """What is known of one date, and reading it onto the grid on which two dates are compared."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import shapely
@@ -46,8 +47,16 @@ class View:
     """A window of one date, on the cells of the comparison."""
 
     classes: NDArray[np.uint8]
-    confidence: NDArray[np.uint8] | None = None
-    colours: NDArray[np.uint8] | None = None
+
+    def moved(self, shift: tuple[int, int]) -> Self:
+        """What wraps round falls in the window's margin, which is not kept."""
+        return replace(self, **{name: np.roll(values, shift, (-2, -1)) for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class ImageView(View):
+    confidence: NDArray[np.uint8]
+    colours: NDArray[np.uint8]
     """[3, height, width]"""
 
 
@@ -122,7 +131,7 @@ class Cells:
             return View(classes)
         bands = read_tile(date.imagery, Tile.of(source, size), np.full(len(date.imagery.bands), 128, np.uint8)).pixels
         colours = np.stack([placed(band, Image.Resampling.BILINEAR) for band in bands[:3]])
-        return View(classes, placed(date.confidence.read(in_map, size)), colours)
+        return ImageView(classes, placed(date.confidence.read(in_map, size)), colours)
 
     def _placement(self, date: Date, window: Window) -> Affine:
         """From the window's cells to the date's pixels. Over one window, any projection is as good as straight."""

@@ -10,7 +10,7 @@ from scipy import ndimage
 from skimage.measure import label
 
 from engine.changes import alignment, evidence
-from engine.changes.dates import Cells, View
+from engine.changes.dates import Cells, ImageView, View
 from engine.changes.evidence import Regions, Values
 from engine.models.card import MapClass, name_key
 from engine.rasters.result import NODATA
@@ -60,9 +60,9 @@ class Detector:
 
     def detect(self, before: View, after: View) -> Changes:
         covered = before.classes != NODATA
-        if before.colours is None or after.colours is None:
+        if not isinstance(before, ImageView) or not isinstance(after, ImageView):
             shift = alignment.find_shift(alignment.map_edges(before), alignment.map_edges(after))
-            before = _moved(before, shift)
+            before = before.moved(shift)
             regions, _ = self._regions(before.classes, after.classes)
             sureness = np.ones(regions.count + 1)
         else:
@@ -70,7 +70,7 @@ class Detector:
             slopes = [alignment.slopes(each, blur) for each in (before, after)]
             edges = [alignment.image_edges(each) for each in slopes]
             shift = alignment.find_shift(*edges)
-            before = _moved(before, shift)
+            before = before.moved(shift)
             slopes[0], edges[0] = (np.roll(each[0], shift, (0, 1)) for each in (slopes, edges))
             regions, came = self._regions(before.classes, after.classes)
             sureness = self._sureness(regions, came, (before, after), slopes, edges)
@@ -100,13 +100,13 @@ class Detector:
         self,
         regions: Regions,
         came: NDArray[np.bool_],
-        views: tuple[View, View],
+        views: tuple[ImageView, ImageView],
         slopes: list[NDArray],
         edges: list[NDArray],
     ) -> Values:
         """From 0 to 1. The edges must differ, and so must colour or texture, and the model must know what it sees."""
         before, after = views
-        if not regions.count or before.confidence is None or after.confidence is None:
+        if not regions.count:
             return np.zeros(regions.count + 1)
         likeness, strength = evidence.compare_edges(regions, *edges)
         model = regions.mean(np.where(came, after.confidence, before.confidence))
@@ -139,11 +139,3 @@ class Detector:
 
 def _between(values: Values, ends: tuple[float, float]) -> Values:
     return ((values - ends[0]) / (ends[1] - ends[0])).clip(0, 1)
-
-
-def _moved(view: View, shift: tuple[int, int]) -> View:
-    """What wraps round falls in the window's margin, which is not kept."""
-    confidence, colours = (
-        each if each is None else np.roll(each, shift, (-2, -1)) for each in (view.confidence, view.colours)
-    )
-    return View(np.roll(view.classes, shift, (0, 1)), confidence, colours)

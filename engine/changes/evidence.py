@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from engine.changes.alignment import FAINTEST_SLOPE, Edges
-from engine.changes.dates import View
+from engine.changes.dates import ImageView, View
 from engine.rasters.result import NODATA
 
 Values = NDArray[np.float64]
@@ -62,9 +62,8 @@ def compare_edges(regions: Regions, before: Edges, after: Edges) -> tuple[Values
     return likeness, np.sqrt(energy)
 
 
-def appearance_change(before: View, after: View, slopes: Sequence[NDArray]) -> NDArray[np.float32]:
+def appearance_change(before: ImageView, after: ImageView, slopes: Sequence[NDArray]) -> NDArray[np.float32]:
     """[4, height, width]: the change in the logs of red, green, blue and texture, under the later date's light."""
-    assert before.colours is not None and after.colours is not None
     earlier, later = (
         ndimage.uniform_filter(np.concatenate([colours, [np.abs(slope)]], dtype=np.float32), (1, 5, 5))
         for colours, slope in zip((before.colours, after.colours), slopes, strict=True)

@@ -12,7 +12,7 @@ from scenes import CRS, NORTH, TRANSFORM, WEST, CancelAtHalf, iou, read, read_la
 from scipy import ndimage
 
 from engine.changes import comparison
-from engine.changes.dates import View
+from engine.changes.dates import ImageView
 from engine.changes.detection import Detector
 from engine.errors import Cancelled, InputError, Refusal
 from engine.models.card import MapClass
@@ -179,7 +179,7 @@ class TestEvidence:
     def view(self, ground, classes, seed, colours=COLOURS):
         rough = np.random.default_rng(seed).normal(0, 1, ground.shape) * np.where(ground == 6, 20, 5)
         pixels = (colours[ground].transpose(2, 0, 1) + rough).clip(0, 255).astype(np.uint8)
-        return View(classes, np.full(ground.shape, 90, np.uint8), pixels)
+        return ImageView(classes, np.full(ground.shape, 90, np.uint8), pixels)
 
     def found(self, before, after):
         cells = SimpleNamespace(size_m=1.0, resolution_m=1.0)

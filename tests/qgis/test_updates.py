@@ -49,7 +49,9 @@ def test_missing_roads_load_over_the_users_lines(tmp_path):
     assert shown() == {"mine", "mask missing roads", "mask unseen roads"} and "mask centrelines" in loaded()
     (missing,), (unseen,) = (loaded()[f"mask {name} roads"].getFeatures() for name in ("missing", "unseen"))
     assert missing.geometry().boundingBox().yMaximum() == pytest.approx(NORTH - 53, abs=1e-6)
-    snapped = run("native:snapgeometries", INPUT=mine, REFERENCE_LAYER=loaded()["mask missing roads"], TOLERANCE=0.01)
+    snapped = run(
+        "native:snapgeometries", INPUT=mine, REFERENCE_LAYER=loaded()["mask missing roads"], TOLERANCE=0.01, BEHAVIOR=0
+    )
     assert sorted(each.geometry().constGet().numPoints() for each in snapped["OUTPUT"].getFeatures()) == [2, 3]
     assert unseen["name"] == "Old Lane" and loaded()["mask missing roads"].renderer().type() == "categorizedSymbol"
 
