@@ -18,6 +18,8 @@ Sets = NDArray[np.uint8]
 BITS = 1 << np.arange(len(CLASSES), dtype=np.uint8)
 BUILDING, ROAD, LOW, WATER, BARE, TREE, PAVED = BITS
 ANYTHING = np.uint8(127)
+BLOCK = ANYTHING ^ WATER ^ ROAD
+"""What Dubai's building label holds: a whole block, with its yards and gardens."""
 NAMED = {
     "building": BUILDING, "road": ROAD, "vegetation": LOW | TREE, "water": WATER, "land": BARE | PAVED,
     "background": ANYTHING ^ ROAD,
@@ -43,7 +45,7 @@ SCENES = {
 def known_classes(source: Source, pixels: NDArray[np.uint8], metres: float) -> Sets:
     sets = _as_labelled(source, pixels.shape[1:])
     if source.group == "dubai":
-        sets[sets == BUILDING] = ANYTHING ^ WATER ^ ROAD  # whole blocks, with their yards and gardens
+        sets[sets == BUILDING] = BLOCK
     if source.dataset.startswith("massachusetts"):
         _open_road_edges(sets)
     if source.group in ("vegas", "shanghai"):

@@ -68,7 +68,7 @@ OUTLINES = Stage(
 )  # fmt: skip
 LANDCOVER = Stage(
     "landcover-accurate", "gib-rss", "outlines", "taught",
-    _shares("roofs=20 towns=15 massachusetts-roofs=7 traced=9 vegas=9 shanghai=8 massachusetts=7 dubai=5 usa=12 "
+    _shares("roofs=20 towns=15 massachusetts-roofs=7 traced=9 vegas=9 shanghai=8 massachusetts=7 dubai=9 usa=12 "
             "drone=8"),
     {"steps": 2800, "learning_rate": 0.0014, "seed": 2},
 )  # fmt: skip
@@ -79,7 +79,7 @@ ROADS = Stage(
 )  # fmt: skip
 FAST_LANDCOVER = Stage(
     "landcover-fast", "gib-rss", LANDCOVER.name, "distilled",
-    _shares("roofs=14 towns=11 massachusetts-roofs=5 traced=10 vegas=10 shanghai=10 massachusetts=9 dubai=6 usa=15 "
+    _shares("roofs=14 towns=11 massachusetts-roofs=5 traced=10 vegas=10 shanghai=10 massachusetts=9 dubai=10 usa=15 "
             "drone=10"),
     {"steps": 6000, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 3, "settings": {"encoder": "mobilenet"}},
 )  # fmt: skip

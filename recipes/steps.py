@@ -79,7 +79,7 @@ class Recipe:
                 pixels, valid, metres = source.read()
                 known = known_classes(source, pixels, metres)
                 logits = labeller.logits(pixels, valid, metres, teacher.zoom_for(source, known))
-                sets = teacher.narrowed(logits, known, sets)
+                sets = teacher.narrowed(logits, source, known, sets)
             add_image(source, sets, self.work / labels)
 
     def label_roads(self) -> None:

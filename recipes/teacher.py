@@ -15,7 +15,7 @@ from engine.datasets.folder import read_split
 from engine.models.file import Model
 from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
-from recipes.labels import ANYTHING, BITS, BUILDING, ROAD, Sets
+from recipes.labels import ANYTHING, BITS, BLOCK, BUILDING, ROAD, Sets
 from recipes.sources import CLASSES, Source
 
 TILE = 2560
@@ -25,6 +25,8 @@ PLAUSIBLE = 0.45
 """A class stays allowed with this share of the likeliest one's probability."""
 AGAINST_THE_PROBE = 1.0
 """What a class of ground loses from its logit where the probe, which sees with a larger model, ruled it out."""
+FOR_A_BLOCK = 2.5
+"""What building gains inside a labelled block. Without it, coarse villas are taught as paved ground."""
 
 
 class Teacher:
@@ -53,9 +55,11 @@ class Teacher:
         return logits - math.log(card.threshold / (1 - card.threshold))
 
 
-def narrowed(logits: Tensor, known: Sets, probed: Sets) -> Sets:
+def narrowed(logits: Tensor, source: Source, known: Sets, probed: Sets) -> Sets:
     bits = torch.from_numpy(BITS)[:, None, None]
     logits = logits - AGAINST_THE_PROBE * (torch.from_numpy(probed | BUILDING | ROAD) & bits == 0)
+    if source.group == "dubai":
+        logits[CLASSES.index("building")] += FOR_A_BLOCK * torch.from_numpy(known == BLOCK)
     logits.masked_fill_(torch.from_numpy(known) & bits == 0, -math.inf)
     return ((logits > logits.amax(0) + math.log(PLAUSIBLE)) * bits).sum(0, dtype=torch.uint8).numpy()
 
