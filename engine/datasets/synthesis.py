@@ -84,7 +84,9 @@ class Painter:
         country = canvas.surely(*COUNTRY)
         if country.float().mean() < 0.5:
             return
-        if canvas.knows("water") and sometimes(0.18):
+        if sometimes(0.25):
+            _smooth_fields(canvas, rng)
+        if canvas.knows("water") and sometimes(0.14):
             country &= ~_flood(canvas, rng)
         for _ in range(rng.integers(1, 4) if canvas.knows("road") and sometimes(0.4) else 0):
             country &= ~_lay_track(canvas, rng)
@@ -155,6 +157,14 @@ def _lay_track(canvas: Canvas, rng: np.random.Generator) -> Tensor:
     canvas.paint(colour + 0.025 * _noise(size, 3, rng) + 0.03 * _noise(size, 14, rng), opacity)
     canvas.label(road, "road")
     return road
+
+
+def _smooth_fields(canvas: Canvas, rng: np.random.Generator) -> None:
+    """As a coarser sensor shows sand and crops, so that smoothness alone does not mean water."""
+    fields, size = canvas.surely("low vegetation", "bare", "land"), len(canvas.labels)
+    coarse = F.avg_pool2d(torch.cat([canvas.pixels * fields, fields[None]])[None], 16)
+    coarse = F.interpolate(coarse, (size, size), mode="bilinear")[0]
+    canvas.paint(coarse[:3] / coarse[3].clamp_min(1e-3), _soft(fields.float()) * fields * rng.uniform(0.4, 0.85))
 
 
 def _edge_field(canvas: Canvas, country: Tensor, rng: np.random.Generator) -> None:
