@@ -73,6 +73,8 @@ def _colour_bands(
     tagged = [_meaning(interpretation.name) for interpretation in dataset.colorinterp]
     # Tags come last, because GDAL tags any three 8-bit bands as red, green and blue unasked.
     for meanings in (named, measured, tagged):
+        if len(set(meanings)) == 1:
+            continue  # a word in every band's name is of the file, as in 'Green Bay' or 'RGB NIR ortho'
         if all(colour in meanings for colour in COLOURS):
             return tuple(meanings.index(colour) + 1 for colour in COLOURS)
         if dataset.count >= 3 and any(said not in (None, own) for said, own in zip(meanings, COLOURS, strict=False)):

@@ -11,6 +11,8 @@ LAG = 4
 """Pixels. Texture is measured this far apart, so that an enlarged photo still has some."""
 MIN_TEXTURE = 0.01
 """A share of the range. The smoothest of 177 aerial photos has 0.019."""
+MAX_OBJECT = 64
+"""Pixels. Houses and trees on level ground are narrower on average, and a photo within a black collar is wider."""
 
 
 def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
@@ -22,9 +24,12 @@ def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
         or re.fullmatch(r"(?i)[cd]?m|met(re|er)s?|ft|(us survey )?f(oo|ee)t", dataset.units[0] or "")
     ):
         return True
-    if sample.size < 32 * 32:
+    filled = sample != 0
+    values = sample[filled].astype(np.float64)
+    if sample.size >= 32 * 32 and 0 < values.size < min(0.75 * sample.size, MAX_OBJECT * np.diff(filled).sum() / 2):
+        return True  # heights above the ground
+    if values.size < 32 * 32:
         return False
-    values = sample.astype(np.float64)
     low, quartile, high = np.percentile(values, (1, 25, 99))
     bends = np.abs(values[: -2 * LAG] - 2 * values[LAG:-LAG] + values[2 * LAG :])
     if sample.dtype == np.uint8:
@@ -34,6 +39,6 @@ def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
         )
     if sample.dtype.kind != "f":
         return bool(high > low and (low > 0.85 * high or np.median(bends) - 1 < MIN_TEXTURE * (high - low)))
-    # Brightness runs from near zero to 1, or to a sensor's counts. Heights above ground are mostly zero.
+    # Brightness runs from near zero to 1, or to a sensor's counts. Heights above ground are mostly near zero.
     like_brightness = -0.05 * high <= low <= 0.7 * high and quartile > 0.02 * high and not 1.5 < high < 100
     return bool(high > low and (not like_brightness or np.median(bends) < 1.5 * MIN_TEXTURE * (high - low)))

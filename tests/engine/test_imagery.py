@@ -64,10 +64,15 @@ def test_bands_are_found_by_wavelength(key, domain, unit, pixels, tmp_path):
         ((20 + 120 * HILLS + HOUSES).astype("float32"), {}),
         (HOUSES.astype("float32"), {}),
         ((100 * HOUSES).astype("uint16"), {}),
+        ((5 * HOUSES).astype("uint8"), {}),
+        ((2000 * (HILLS - 0.5)).clip(0).astype("int16"), {}),
         (RNG.integers(0, 255, (64, 64), "uint8"), {"units": ["metre"]}),
     ],
-    ids=["metres", "mountains", "whole metres", "8 bits", "0 to 1", "surface", "above ground", "centimetres", "unit"],
-)
+    ids=[
+        "metres", "mountains", "whole metres", "8 bits", "0 to 1", "surface", "above ground", "centimetres",
+        "steps of 0.2 m", "coast", "unit",
+    ],
+)  # fmt: skip
 def test_an_elevation_model_is_no_photo(heights, marks, tmp_path):
     path = save(tmp_path / "in.tif", heights, marks)
     with pytest.raises(InputError, match="elevation model"):
@@ -79,6 +84,19 @@ def test_an_elevation_model_is_no_photo(heights, marks, tmp_path):
 def test_a_grey_photo_is_one(dtype, gain, pixels, tmp_path):
     patch = seen(save(tmp_path / "in.tif", (pixels.mean(0) * gain).astype(dtype)))
     assert np.corrcoef(patch.pixels[0].ravel(), pixels.mean(0).ravel())[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(("dtype", "gain"), [("uint8", 1), ("uint16", 8), ("float32", 1 / 255)])
+def test_a_grey_photo_in_a_wide_unmarked_collar_is_one(dtype, gain, pixels, tmp_path):
+    inside = np.indices(pixels.shape[1:]).sum(0) > 420
+    patch = seen(save(tmp_path / "in.tif", (pixels.mean(0) * gain * inside).astype(dtype)))
+    assert (patch.valid == inside).mean() > 0.999
+
+
+@pytest.mark.parametrize("name", ["Green Bay (band {})", "ortho_RGB_NIR_{}"])
+def test_a_word_in_every_bands_name_says_nothing_of_colours(name, pixels, tmp_path):
+    path = save(tmp_path / "in.tif", pixels, {"descriptions": [name.format(band) for band in (1, 2, 3)]})
+    assert (seen(path).pixels == pixels).all()
 
 
 def test_each_extra_band_has_its_own_scale_on_every_image(pixels, tmp_path):

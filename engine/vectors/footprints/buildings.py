@@ -101,7 +101,7 @@ def _east_and_north(centres: Floats, roofs: RoofMap) -> Floats:
 
 
 def _within(polygons: Polygons, frame: shapely.Polygon) -> Polygons:
-    """Also mends the few that rounding has made touch themselves."""
+    """Also fixes the few that rounding has made touch themselves."""
     bounds = shapely.bounds(polygons)
     cut = ((bounds[:, :2] < -1e-6) | (bounds[:, 2:] > np.add(frame.bounds[2:], 1e-6))).any(1)
     cut |= ~shapely.is_valid(polygons)
