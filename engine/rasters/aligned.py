@@ -13,13 +13,13 @@ SAME_PLACE = 0.1
 
 def warped_onto(dataset: DatasetReader, own: Grid, grid: Grid) -> WarpedVRT | None:
     """The nearest stored values as floats, and NaN off the raster. None where the pixels already correspond."""
-    if not (own.is_placed and grid.is_placed):
-        if own.window != grid.window:
-            raise InputError(
-                f"{dataset.name} is {own.width} x {own.height} pixels, and must match {grid.width} x {grid.height} "
-                "with no georeference to align them by. Save both at one size, or georeference both."
-            )
+    if own.window == grid.window and not (own.has_pixel_size and grid.has_pixel_size):
         return None
+    if not (own.is_placed and grid.is_placed):
+        raise InputError(
+            f"{dataset.name} is {own.width} x {own.height} pixels, and must match {grid.width} x {grid.height} "
+            "with no georeference to align them by. Save both at one size, or georeference both."
+        )
     # A raster with no coordinate system is taken to be in the other's.
     crs = grid.crs or own.crs or "EPSG:3857"
     if own.window == grid.window and (own.crs or crs) == crs and _corners_agree(own, grid):

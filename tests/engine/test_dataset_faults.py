@@ -53,6 +53,12 @@ def test_a_label_is_aligned_with_its_image(labels, profile, tmp_path):
     assert split.pixels_by_value()[1] == TRUTH[5:, 7:].sum()
 
 
+@pytest.mark.parametrize("top", [0, 60])
+def test_a_label_saved_as_a_plain_picture_fits_its_image(top, tmp_path):
+    split = read_split(dataset(tmp_path, TRUTH, crs=None, transform=Affine(1, 0, 0, 0, -1, top)), "val")
+    assert (split.samples[0].read_labels() == TRUTH).all()
+
+
 def test_a_label_of_another_place_is_refused(tmp_path):
     with pytest.raises(DatasetError, match="another grid"):
         read_split(dataset(tmp_path, TRUTH, crs="EPSG:32633"), "val")
