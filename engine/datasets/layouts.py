@@ -90,9 +90,14 @@ def _benchmark_pairs(
     return dict(sorted(pairs.items()))
 
 
-def _own_pairs(folder: Path, split: str) -> Pairs:
+def split_folder(folder: Path, split: str) -> Path:
+    """In a dataset of LandGraph's own layout, where it may also be called Training or valid."""
     named = (each for each in sorted(folder.iterdir()) if SPLITS.get(each.name.lower()) == split)
-    parent = folder / split if (folder / split).is_dir() else next(named, folder / split)
+    return folder / split if (folder / split).is_dir() else next(named, folder / split)
+
+
+def _own_pairs(folder: Path, split: str) -> Pairs:
+    parent = split_folder(folder, split)
     images, labels = _by_stem(parent / "images"), _by_stem(parent / "labels")
     if not images:
         raise DatasetError(f"There are no images in {parent / 'images'}. Add some, or name another folder.")

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from engine.datasets.folder import Sample, read_split
+from engine.datasets.layouts import split_folder
 from engine.datasets.scheme import LabelScheme
 from engine.errors import DatasetError, OutputError
 from engine.files import staged
@@ -37,9 +38,9 @@ def write_relabelled(teacher: Segmenter, classes: Sequence[str], data: Path, out
             labels = table[_verdicts(teacher, sample, list(taught)), sample.read_labels()]
             Image.fromarray(labels).save(scratch / "train" / "labels" / f"{sample.name}.png")
             progress.advance(number / len(samples))
-        for part in ("train/images", "val", "test"):
-            if (data / part).exists():
-                shutil.copytree(data / part, scratch / part, copy_function=shutil.copyfile)
+        for split, part in (("train", "images"), ("val", ""), ("test", "")):
+            if (source := split_folder(data, split) / part).exists():
+                shutil.copytree(source, scratch / split / part, copy_function=shutil.copyfile)
         (scratch / "classes.json").write_text(json.dumps(fields, indent=2, ensure_ascii=False), encoding="utf-8")
         scratch.rename(out)
 

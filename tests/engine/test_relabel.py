@@ -41,6 +41,13 @@ def test_a_teacher_fills_in_and_never_overrules(data, tmp_path):
     assert (tmp_path / "new/val/labels/a.b.tif").read_bytes() == (data / "val/labels/a.b.tif").read_bytes()
 
 
+def test_splits_under_other_names_are_copied(data, tmp_path):
+    (data / "train").rename(data / "Training")
+    (data / "val").rename(data / "valid")
+    run("relabel", "--model", TINY, "--data", data, "--classes", "building", "--out", tmp_path / "new")
+    assert [len(read_split(tmp_path / "new", split).samples) for split in ("train", "val")] == [1, 1]
+
+
 def test_land_cover_teaches_only_the_classes_named(data, tmp_path):
     run("relabel", "--model", "landcover", "--data", data, "--classes", "water", "--out", tmp_path / "new")
     split = read_split(tmp_path / "new", "train")
