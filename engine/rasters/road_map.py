@@ -21,6 +21,10 @@ RAMP_STEP = 30
 BACKGROUND = 0.08
 """A share of certainty. It is under 10, with which many legends begin."""
 WIDEST_ROAD_M = 30
+OVERSHOOT = 0.25
+"""How far cubic resampling may take a probability below 0 or above 1."""
+MAX_MEDIAN = 0.35
+"""A share of certainty. Most ground is not road, so a raster that is mostly above this measures something else."""
 
 
 class RoadMap(SavedMap):
@@ -79,15 +83,24 @@ class RoadMap(SavedMap):
             self._clear_background |= not has_zero
             # Not equality: a reduced read may come from smoothed overviews.
             return lambda values: (values > highest / 2) * np.uint8(100)
-        certain = 1 if highest <= 1 else 100 if highest <= 100 else 255
-        out_of_range = min(levels) < 0 or highest > 255 or levels == {1, 255} or 1 < highest < 50
+        certain = 1 if highest <= 1 + OVERSHOOT else 100 if highest <= 100 else 255
+        out_of_range = min(levels) < -OVERSHOOT or highest > 255 or levels == {1, 255} or 1 + OVERSHOOT < highest < 50
         if out_of_range or (certain > 1 and self._holds_class_codes(levels, certain)):
             shown = ", ".join(f"{level:g}" for level in sorted(levels)[:6])
             raise InputError(
                 f"{name} holds the values {shown}, which look like classes, so it is unclear which is road. "
                 "Make a mask that is 1 on roads and 0 elsewhere, or choose a road confidence raster."
             )
+        if self._is_mostly_above(MAX_MEDIAN * certain):
+            raise InputError(f"{name} is high almost everywhere, as a photo or an elevation model is. {wanted}")
         return lambda values: values.clip(0, certain) * (100 / certain)
+
+    def _is_mostly_above(self, level: float) -> bool:
+        height, width = self.dataset.shape
+        if min(height, width) * min(self.pixel_size_m) < 4 * WIDEST_ROAD_M:
+            return False  # one junction can fill it
+        values, valid = self.read_values(self.grid.window, (min(height, 256), min(width, 256)))
+        return bool((valid & (values > level)).mean() > 0.5)
 
     def _holds_class_codes(self, levels: set[float], certain: int) -> bool:
         """Probabilities come in many levels. Those in a few steps are still next to nothing off narrow strips."""

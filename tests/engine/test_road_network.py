@@ -188,6 +188,17 @@ def test_class_codes_are_not_probabilities(codes, dtype, network):
         network(np.tile(stripes, (200, 1)))
 
 
+def test_probabilities_that_resampling_took_past_0_and_1_are_read(network):
+    probability = gaussian_filter(draw_roads([ACROSS], SHAPE).astype("float32"), 1) * 1.1 - 0.04
+    assert network(probability)[1]["length_m"] == pytest.approx([199], abs=2)
+
+
+@pytest.mark.parametrize(("low", "high"), [(60, 95), (110, 240), (0.3, 0.9)])
+def test_heights_or_a_vegetation_index_are_not_probabilities(low, high, network):
+    with pytest.raises(Refusal, match="high almost everywhere"):
+        network(np.tile(np.linspace(low, high, 200, dtype="float32"), (200, 1)))
+
+
 def test_a_long_legend_is_told_from_a_colour_ramp(tmp_path):
     values = np.tile(np.arange(100, dtype="uint8"), (20, 1))
     legend = np.random.default_rng(0).integers(0, 256, (100, 3))
