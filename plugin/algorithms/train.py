@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -50,8 +51,9 @@ class Train(Algorithm):
             "<p><b>Land cover:</b> draw polygons, with a field that names each one's class. A name that the model has "
             "corrects that class, a new name adds one, and what you do not draw stays as it was. Ten small polygons "
             "of a class, spread over the image, are a good start.</p>"
-            "<p><b>Roads:</b> give road lines, their width, and polygons in which every road is drawn. Or give "
-            "polygons named <i>road</i> and <i>not road</i>.</p>"
+            "<p><b>Roads:</b> give road lines, their width, and polygons in which every road is drawn. With a class "
+            "field, only the lines that it calls roads count. Or give polygons named <i>road</i> and "
+            "<i>not road</i>.</p>"
             "<p>Given minutes, it also fine-tunes, and keeps that if held-out labels score better. Cancel then keeps "
             "the best model so far. The model appears under <b>Model</b> in the mapping algorithms, and its file is "
             "all that a colleague needs.</p>"
@@ -62,7 +64,7 @@ class Train(Algorithm):
         add(QgsProcessingParameterMultipleLayers("INPUT", tr("Aerial images"), kinds.TypeRaster))
         labels = [kinds.TypeVectorPolygon, kinds.TypeVectorLine]
         add(QgsProcessingParameterFeatureSource("LABELS", tr("Class polygons, or road lines"), labels))
-        add(QgsProcessingParameterField("FIELD", tr("Class field (land cover)"), None, "LABELS", optional=True))
+        add(QgsProcessingParameterField("FIELD", tr("Class field"), None, "LABELS", optional=True))
         add(
             QgsProcessingParameterFeatureSource(
                 "AREA", tr("Where every road is drawn (roads)"), labels[:1], optional=True
@@ -77,6 +79,9 @@ class Train(Algorithm):
             QgsProcessingParameterFile(
                 "START_FILE", tr("Or start from a model file"), extension="safetensors", optional=True
             )
+        )
+        self.add_advanced(
+            QgsProcessingParameterString("BANDS", tr("Red, green and blue bands, such as 3,2,1"), optional=True)
         )
         self.add_advanced(
             QgsProcessingParameterString("EXTRA_BANDS", tr("Other bands to use, such as 4"), optional=True)
@@ -105,7 +110,7 @@ class Train(Algorithm):
         self, run: Path, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Parameters:
         roads = QgsWkbTypes.geometryType(self.labels.wkbType()) == QgsWkbTypes.GeometryType.LineGeometry
-        field = None if roads else self.parameterAsString(parameters, "FIELD", context) or self._only_text_field()
+        field = self.parameterAsString(parameters, "FIELD", context) or (None if roads else self._only_text_field())
         if not roads and not field:
             raise QgsProcessingException(tr("Choose the field that holds each polygon's class."))
         drawn = self.labels.uniqueValues(self.labels.fields().lookupField(field)) if field else ()
@@ -116,7 +121,7 @@ class Train(Algorithm):
         made = (run / "model.safetensors", run / "report.html")
         copies = {"copies": [(str(file), absolute(path)) for file, path in zip(made, outputs.values()) if path]}
         client.run("copy", copies, feedback)  # which, with nothing to copy yet, checks the outputs
-        crs = self.sources[0].crs
+        crs, self.bands = self.sources[0].crs, self._band_numbers("BANDS", parameters, context)
         request = {
             "model": "hns-gnn" if roads else "gib-rss",
             "out": str(run),
@@ -124,7 +129,7 @@ class Train(Algorithm):
             "labels": save_source(self.labels, field, crs, context),
             "field": field,
             "area": None if self.area is None else save_source(self.area, None, crs, context),
-            "extra_bands": self._extra_bands(parameters, context),
+            "extra_bands": self._band_numbers("EXTRA_BANDS", parameters, context),
             "start": self.start,
             "only_drawn": self.parameterAsBool(parameters, "ONLY_DRAWN", context),
             "minutes": self.parameterAsDouble(parameters, "MINUTES", context) or None,
@@ -152,8 +157,11 @@ class Train(Algorithm):
         names = [field.name() for field in self.labels.fields() if not field.isNumeric()]
         return names[0] if len(names) == 1 else None
 
-    def _extra_bands(self, parameters: Parameters, context: QgsProcessingContext) -> list[str]:
-        return self.parameterAsString(parameters, "EXTRA_BANDS", context).replace(",", " ").split()
+    def _band_numbers(self, name: str, parameters: Parameters, context: QgsProcessingContext) -> list[Any]:
+        """The engine checks them. A script may give a list, as it does to the mapping algorithms."""
+        if isinstance(parameters.get(name), (list, tuple)):
+            return list(parameters[name])
+        return re.findall(r"[^\s,;]+", self.parameterAsString(parameters, name, context))
 
     def _train(
         self, request: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback, export: bool
@@ -166,7 +174,7 @@ class Train(Algorithm):
                     features = features_in(self.labels if self.area is None else self.area, source.crs, context)
                     boxes = source.places_around([each.geometry().boundingBox() for each in features])
                     paths = [exports.enter_context(source.exported(box, size, feedback)) for box in boxes]
-                images += [{"source": path, **source.options()} for path in paths]
+                images += [{"source": path, **source.options(self.bands)} for path in paths]
             if not images:
                 raise QgsProcessingException(tr("None of the labels lies on the imagery. Check both."))
             client.run("train", {**request, "image": images}, feedback, grace=SAVING_SECONDS)

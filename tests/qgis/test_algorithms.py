@@ -10,6 +10,7 @@ import pytest
 from osgeo import gdal
 from qgis.core import (
     QgsApplication,
+    QgsFeature,
     QgsGeometry,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
@@ -51,14 +52,17 @@ def test_the_provider_and_its_help():
 
 
 def test_land_cover_loads_named_and_styled(scene):
+    from landgraph.plugin import models
+
     feedback, progress = Feedback(), []
     feedback.progressChanged.connect(progress.append)
     run("landcover", feedback, True, INPUT=scene, CONFIDENCE="TEMPORARY_OUTPUT", VECTORS="TEMPORARY_OUTPUT")
-    layers, names = loaded(), ["building", "road", "vegetation", "water", "land"]
+    layers, names = loaded(), [name for _, name, _ in models.cards("landcover", "fast")[0].classes]
+    assert names[:2] == ["building", "road"]
     assert [each.label for each in layers["village land cover"].renderer().classes()] == names
     assert [each.label() for each in layers["village land-cover polygons"].renderer().categories()] == names
     assert layers["village confidence"].renderer().type() == "singlebandpseudocolor"
-    assert layers["village land-cover summary"].featureCount() == 5
+    assert layers["village land-cover summary"].featureCount() == len(names)
     own = progress[: progress.index(100)]  # loading the results counts up again
     assert len(own) > 1 and own == sorted(own)
 
@@ -225,6 +229,28 @@ def test_a_cancelled_training_keeps_its_model_and_lists_it(scene, tmp_path):
         QgsProject.instance().clear()
         run("landcover", load=True, INPUT=scene, **choice)
         assert [each.label for each in loaded()["village land cover"].renderer().classes()] == ["вода", "суша"]
+
+
+def test_training_takes_the_bands_that_are_named(scene, tmp_path):
+    path = str(tmp_path / "satellite.tif")
+    gdal.Translate(path, scene, options="-b 3 -b 3 -b 2 -b 1 -b 2 -ot UInt16 -colorinterp " + ",".join(["gray"] * 5))
+    given = {"INPUT": [path], "LABELS": polygons([(box(310, 310, 360, 360), "pond")]), "NAME": "bands"}
+    with pytest.raises(QgsProcessingException, match="does not say which are red"):
+        run("train", **given)
+    with pytest.raises(QgsProcessingException, match="no band 9"):
+        run("train", **given, BANDS=[9, 3, 2])
+    assert Path(run("train", **given, BANDS="4, 3, 2")["OUTPUT"]).exists()
+
+
+def test_training_heeds_the_class_of_each_line(scene):
+    lines = QgsVectorLayer(f"LineString?crs={CRS}&field=kind:string", "ways", "memory")
+    for kind, row in (("road", 70), ("river", 200)):
+        feature = QgsFeature(lines.fields())
+        feature.setGeometry(QgsGeometry.fromWkt(f"LINESTRING({WEST} {NORTH - row}, {WEST + 380} {NORTH - row})"))
+        feature["kind"] = kind
+        lines.dataProvider().addFeature(feature)
+    with pytest.raises(QgsProcessingException, match="may not be roads: river"):
+        run("train", INPUT=[scene], LABELS=lines, FIELD="kind")
 
 
 def test_no_engine_and_a_wrong_python_are_explained(scene, monkeypatch):

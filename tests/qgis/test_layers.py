@@ -52,10 +52,12 @@ def test_a_datum_that_has_grids_online_needs_no_network(scene, tmp_path, monkeyp
 
     client.shut_down()
     monkeypatch.setenv("PROJ_NETWORK", "ON")
-    monkeypatch.setenv("PROJ_NETWORK_ENDPOINT", "http://127.0.0.1:9")
     boston = str(tmp_path / "boston.tif")
     gdal.Translate(boston, scene, outputSRS="EPSG:26986", outputBounds=(230_000, 900_384, 230_384, 900_000))
-    assert read(run("roads", INPUT=boston)["OUTPUT"]).any()
+    requests = []
+    with serving(requests.append) as host:
+        monkeypatch.setenv("PROJ_NETWORK_ENDPOINT", f"http://{host}")
+        assert read(run("roads", INPUT=boston)["OUTPUT"]).any() and not requests
 
 
 def test_an_extent_and_polygons_limit_the_work(scene):
@@ -186,8 +188,10 @@ def test_bands_tagged_blue_green_red_and_palettes(folder, scene, clean, tmp_path
 
 def test_a_finished_maps_overrides_are_honoured(scene):
     cover = QgsRasterLayer(run("landcover", INPUT=scene)["OUTPUT"])
-    labels = polygons([(box(320, 320, 340, 340), "building"), (box(100, 100, 120, 120), "vegetation")])
+    field = str(np.bincount(read(cover.source())[100:120, 100:120].ravel()).argmax())
+    labels = polygons([(box(320, 320, 340, 340), "building"), (box(100, 100, 120, 120), field)])
     before = run("accuracy", INPUT=cover, REFERENCE=labels, FIELD="kind")["OVERALL_ACCURACY"]
+    assert before > 0.2
     cover.dataProvider().setUserNoDataValue(1, [QgsRasterRange(4, 4)])
     assert run("accuracy", INPUT=cover, REFERENCE=labels, FIELD="kind")["OVERALL_ACCURACY"] == pytest.approx(2 * before)
 
