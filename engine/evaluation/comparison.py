@@ -28,7 +28,7 @@ from engine.rasters.class_map import unnamed_classes
 from engine.rasters.features import Burner, Features, as_surfaces, buffered, frame_of, read_features
 from engine.rasters.options import ReadOptions
 from engine.rasters.result import NODATA, Legend, ResultWriter
-from engine.rasters.road_map import RoadMap
+from engine.rasters.road_map import GRADED_LEVELS, RoadMap
 from engine.rasters.saved_map import SavedMap
 from engine.rasters.source import files_of
 from engine.rasters.vector_layer import is_vector
@@ -277,6 +277,11 @@ def _score(counts: NDArray[np.int64], matcher: Matcher, job: Comparison) -> Scor
         raise InputError(
             f"The reference has classes that the map lacks: {', '.join(sorted(matcher.unmatched)[:20])}. "
             f"The map has: {known}. Rename them, or choose to skip unmatched classes."
+        )
+    if len(matcher.classes) >= GRADED_LEVELS and set(matcher.used.values()) <= {"0", "1"}:
+        raise InputError(
+            f"{job.result} has {len(matcher.classes)} values, as probabilities do, and the reference is a mask. "
+            "Make the map a mask too, or score it against road lines."
         )
     scores = matcher.score(counts)
     if not scores.classes:

@@ -9,6 +9,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from engine.errors import InputError
+from engine.rasters.names import words_in
 
 COLOURS = ("red", "green", "blue")
 NAME_THE_BANDS = "with --bands R,G,B, in QGIS under 'Red, green and blue bands', or as \"bands\" in a classes.json"
@@ -104,7 +105,7 @@ def _is_red_first(sample: NDArray) -> bool:
 def _meaning(description: str) -> str | None:
     if short := _SHORT_NAMES.get(description.strip().lower()):
         return short
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", description).lower()))
+    words = words_in(description)
     return "other" if words & _OTHER_BANDS else next((colour for colour in COLOURS if colour in words), None)
 
 

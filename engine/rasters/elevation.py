@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rasterio.io import DatasetReader
 
+from engine.rasters.names import words_in
+
 ELEVATION_DRIVERS = {"SRTMHGT", "USGSDEM", "DTED", "BT", "Terragen", "HF2", "BAG"}
 LAG = 4
 """Pixels. Texture is measured this far apart, so that an enlarged photo still has some."""
@@ -17,7 +19,7 @@ MAX_OBJECT = 64
 
 def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
     """`sample` has the first band's valid values, in the order of their rows."""
-    words = set(re.findall("[a-z]+", (dataset.descriptions[0] or "").lower()))
+    words = words_in(dataset.descriptions[0] or "")
     if (
         dataset.driver in ELEVATION_DRIVERS
         or words & {"elevation", "height", "altitude", "dem", "dsm", "dtm", "ndsm", "chm"}

@@ -1,5 +1,6 @@
 """Reading a finished map: one of LandGraph's, or a mask or class raster from elsewhere."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -43,7 +44,7 @@ class SavedMap:
     def classes(self) -> list[MapClass]:
         """Those that the file names. Empty unless LandGraph wrote it."""
         tags = self.dataset.tags(1)
-        names = {int(key[len(CLASS_TAG) :]): tags[key] for key in tags if key.removeprefix(CLASS_TAG).isdigit()}
+        names = {int(found[1]): tags[key] for key in tags if (found := re.fullmatch(rf"{CLASS_TAG}(\d+)", key))}
         colours = self.dataset.colormap(1) if self.dataset.colorinterp[0] == ColorInterp.palette else {}
         return [
             MapClass(value, name, "#" + bytes(colours.get(value, (128,) * 3)[:3]).hex())

@@ -16,6 +16,7 @@ from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from engine.errors import InputError
+from engine.rasters.names import words_in
 
 LAYER_SEPARATOR = "|layername="
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -128,7 +129,7 @@ def _table(path: str) -> VectorLayer:
 
 def _place_columns(headings: Sequence[str]) -> list[str]:
     """Of several headings with the word, the shortest: 'x' and not 'x error'."""
-    words = {heading: set(re.findall("[a-z]+", heading.lower())) for heading in sorted(headings, key=len)}
+    words = {heading: words_in(heading) for heading in sorted(headings, key=len)}
     # Beside geometry, coordinates are attributes such as its centre.
     if geometry := [heading for heading in headings if heading.lower() in GEOMETRY_COLUMNS]:
         return geometry[:1]

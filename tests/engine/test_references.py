@@ -79,6 +79,18 @@ def test_classed_lines_score_another_programs_probabilities(streets, tmp_path):
     assert assess(probability, ways, "--field=highway")["classes"]["road"]["iou"] == 1
 
 
+def test_probabilities_in_whole_numbers_are_not_scored_as_classes(streets, tmp_path):
+    percent = save(tmp_path / "p.tif", np.uint8(read(streets) * 60 + np.arange(100) % 35))
+    with pytest.raises(InputError, match="values, as probabilities do"):
+        assess(percent, streets)
+
+
+def test_another_programs_numbered_tags_are_not_classes(streets, tmp_path):
+    with rasterio.open(save(tmp_path / "tagged.tif", read(streets)), "r+") as file:
+        file.update_tags(1, **{"0": "background", "1": "road"})
+    assert assess(tmp_path / "tagged.tif", streets)["classes"]["road"]["iou"] == 1
+
+
 def test_lines_and_points_label_land_cover_beside_polygons(stripes, tmp_path):
     shapes = [shapely.box(0, 0, 10, 10), shapely.LineString([(35, -9), (35, 19)]), shapely.Point(55.5, 5.5)]
     reference = save_features(tmp_path / "t.gpkg", shapes, kind=["building", "water", "tree"])
@@ -123,6 +135,7 @@ TABLES = {
     "tabs.txt": ("long_name_id\tlng\tlat\tclass", "a\t{}\t{}\tRoad", DEGREES),
     "projected.csv": ('"POINT_X","POINT_Y","class"', '"{}","{}","road"', PLACES),
     "degrees as x and y.csv": ("X, Y, class", "{}, {}, road", DEGREES),
+    "from photos.csv": ("GPSLongitude,GPSLatitude,class", "{},{},road", DEGREES),
     "text.csv": ("class,WKT", "road,POINT ({} {})", DEGREES),
 }
 
