@@ -13,7 +13,7 @@ SAME_PLACE = 0.1
 
 def warped_onto(dataset: DatasetReader, own: Grid, grid: Grid) -> WarpedVRT | None:
     """The nearest stored values as floats, and NaN off the raster. None where the pixels already correspond."""
-    if own.window == grid.window and not (own.has_pixel_size and grid.has_pixel_size):
+    if own.window == grid.window and (_says_nothing(own, grid) or _says_nothing(grid, own)):
         return None
     if not (own.is_placed and grid.is_placed):
         raise InputError(
@@ -37,6 +37,11 @@ def warped_onto(dataset: DatasetReader, own: Grid, grid: Grid) -> WarpedVRT | No
         )  # fmt: skip
     except GdalError as error:
         raise cannot from error
+
+
+def _says_nothing(own: Grid, other: Grid) -> bool:
+    """A plain picture's transform is a place only beside another in the same local coordinates."""
+    return not own.is_placed or (not own.has_pixel_size and (other.crs is not None or not other.has_pixel_size))
 
 
 def _corners_agree(own: Grid, grid: Grid) -> bool:

@@ -59,6 +59,14 @@ def test_a_label_saved_as_a_plain_picture_fits_its_image(top, tmp_path):
     assert (split.samples[0].read_labels() == TRUTH).all()
 
 
+def test_a_label_is_aligned_in_local_coordinates_too(tmp_path):
+    dataset(tmp_path, np.roll(TRUTH, -7, 1), crs=None, transform=Affine(1, 0, 7, 0, -1, 60))
+    save(
+        tmp_path / "val/images/a.tif", np.full((3, 60, 80), 99, "uint8"), crs=None, transform=Affine(1, 0, 0, 0, -1, 60)
+    )
+    assert (read_split(tmp_path, "val").samples[0].read_labels()[:, 7:] == TRUTH[:, 7:]).all()
+
+
 def test_a_label_of_another_place_is_refused(tmp_path):
     with pytest.raises(DatasetError, match="another grid"):
         read_split(dataset(tmp_path, TRUTH, crs="EPSG:32633"), "val")
