@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from engine.metrics.counts import Scores
+from engine.models.card import ROAD_CLASSES
 
 ENOUGH_POLYGONS, ENOUGH_WEIGHT = 5, 30
 """A class is scored if it has this many polygons, or as much ground as that many small ones."""
@@ -25,7 +26,9 @@ class HeldOutScore:
         else:
             now, before = (f"{each.overall_accuracy:.0%} right" for each in (self.taught, self.start))
             if len(self.taught.classes) > 1:
-                now, before = f"{now} (mean IoU {self.taught.mean_iou:.2f})", f"{before} ({self.start.mean_iou:.2f})"
+                roads = self.taught.names == [each.name for each in ROAD_CLASSES]
+                ious = [each.classes["road"].iou if roads else each.mean_iou for each in (self.taught, self.start)]
+                now, before = f"{now} ({'road' if roads else 'mean'} IoU {ious[0]:.2f})", f"{before} ({ious[1]:.2f})"
             parts = [f"On held-out labels it is {now}, and the starting model {before}."]
             if len(self.taught.classes) == 1:
                 parts.append("One class cannot show false alarms.")

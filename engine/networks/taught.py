@@ -18,6 +18,8 @@ CELL = 4
 """Image pixels along one side of a cell that the head judges."""
 FLOOR = 0.018
 """Added to every probability, so that a sure mistake, or a class that the network lacks, can be overruled."""
+SOFTNESS = 0.05
+"""Of the edge of a centre's reach."""
 CELLS_AT_ONCE = 2048
 """On a CPU, whose cache holds their kernel."""
 
@@ -47,6 +49,8 @@ class Evidence:
 class Head(nn.Module):
     mixture: Tensor
     """[classes, the network's classes]: how each of the network's is shared out before the head has its say."""
+    reaches: Tensor
+    """For each centre, a cosine distance. What is beyond every centre's reach is left as it was."""
     even_odds: Tensor
 
     def __init__(self, inputs: int, classes: int, widths: Sequence[tuple[int, int]], centres: int) -> None:
@@ -57,6 +61,7 @@ class Head(nn.Module):
         self.centres = nn.Parameter(torch.zeros(centres, sum(reduced for _, reduced in widths)))
         self.weights = nn.Parameter(torch.zeros(centres, classes))
         self.register_buffer("mixture", torch.zeros(classes, inputs))
+        self.register_buffer("reaches", torch.zeros(centres))
         self.register_buffer("even_odds", torch.zeros(()))
 
     def forward(self, evidence: Evidence) -> Tensor:
@@ -87,7 +92,12 @@ class Head(nn.Module):
         return _drawn_in(self.project(features))
 
     def change(self, cells: Tensor) -> Tensor:
-        return kernel(cells, self.centres) @ self.weights
+        return (kernel(cells, self.centres) @ self.weights) * self.within_reach(cells)
+
+    def within_reach(self, cells: Tensor) -> Tensor:
+        """[cells, 1], from 0 to 1."""
+        ahead = torch.addmm(self.reaches - 1, F.normalize(cells), F.normalize(self.centres).T)
+        return (ahead.amax(1, keepdim=True) / SOFTNESS).sigmoid()
 
 
 def _drawn_in(cells: Tensor) -> Tensor:

@@ -6,27 +6,31 @@ from dataclasses import replace
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
+from scipy.optimize import minimize
 from torch import Tensor
 
 from engine.datasets.drawn_classes import DrawnClasses
-from engine.networks.taught import FLOOR, Head, kernel
+from engine.networks.taught import FLOOR, SOFTNESS, Head, kernel
 from engine.rasters.result import NODATA
 from engine.training.teaching.examples import Cells, Examples
 
-REDUCTIONS = ((16, 0.5), (16, 0.5), (48, 1.0), (4, 0.6), (4, 0.6), (8, 1.0))
+REDUCTIONS = ((16, 0.5), (16, 0.5), (64, 1.25), (4, 0.6), (4, 0.4), (8, 1.0))
 """For each map of the evidence: the principal components that are kept, and its weight in distances."""
-WHITENING = 0.3
+WHITENING = 0.6
 RIDGE = 0.02
 ITERATIONS = 25
 MIN_CENTRES, MAX_CENTRES, GROUND_CENTRES = 128, 384, 64
 MAX_EXAMPLES = 8000
-GROUND_WEIGHT, GROUND_SHARE = 10.0, 0.5
-"""All the undrawn ground counts as this many strokes, and this share of those that were drawn."""
+GROUND_WEIGHT, GROUND_WEIGHT_FOR_NEW, GROUND_SHARE = 100.0, 40.0, 0.5
+"""All the undrawn ground counts as this many strokes, fewer if a class is new, and this share of those drawn."""
 CORRECTION_REACH = 0.35
 """Ground within this cosine distance of a stroke may change. The starting model is mostly right about its classes."""
-MIN_REACH, MAX_REACH = 0.25, 0.7
+MIN_REACH, MAX_REACH = 0.3, 0.7
 """The same for a new class, which reaches further the more its strokes differ from each other."""
-SOFTNESS = 0.05
+EVERYWHERE = 3.0
+BEYOND = 0.08
+"""The head fades out this much further on."""
 
 
 @torch.no_grad()
@@ -38,6 +42,7 @@ def fit(examples: Examples, classes: DrawnClasses) -> Head:
     # The ground comes block by block, so its centres are spread over all of it.
     ground_centres = count + torch.linspace(0, len(ground) - 1, min(len(ground), GROUND_CENTRES)).long()
     head = _projecting_head(examples, mixture(drawn, classes), own_centres + len(ground_centres))
+    adds = any(classes.sources[each] is None for each in truth.unique().tolist())
     if not classes.only_drawn:
         _stress_what_tells(head, drawn, truth, examples.ground)
     cells = torch.cat([head.embed(drawn.features), head.embed(ground.features)])
@@ -45,9 +50,16 @@ def fit(examples: Examples, classes: DrawnClasses) -> Head:
 
     prior = torch.cat([drawn.probability, ground.probability]) @ head.mixture.T + FLOOR
     targets = torch.cat([F.one_hot(truth, prior.shape[1]), F.normalize(prior[count:], p=1)])
-    holds = _holds(cells[count:], prior[count:].argmax(1), cells[:count], drawn, classes)
-    holds *= (GROUND_WEIGHT + GROUND_SHARE * drawn.weights.sum()) / len(examples.ground)
-    head.weights.copy_(_regress(cells, head.centres, prior.log(), targets, torch.cat([drawn.weights, holds])))
+    directions = F.normalize(cells)
+    reaches = _reaches(directions[:count], drawn, classes)
+    # With many labels, the centres are too few to reach them all unaided.
+    to_centres = float((1 - directions[:count] @ directions[:own_centres].T).amin(1).quantile(0.98))
+    head.reaches.fill_(-EVERYWHERE)[:own_centres] = reaches[truth[:own_centres]].clamp_min(2 * to_centres) + BEYOND
+    holds = _holds(directions[count:], prior[count:].argmax(1), directions[:count], truth, reaches)
+    holds *= ((GROUND_WEIGHT_FOR_NEW if adds else GROUND_WEIGHT) + GROUND_SHARE * drawn.weights.sum()) / len(
+        examples.ground
+    )
+    head.weights.copy_(_regress(head, cells, prior.log(), targets, torch.cat([drawn.weights, holds])))
     return head.eval().requires_grad_(False)
 
 
@@ -121,18 +133,23 @@ def _stress_what_tells(head: Head, drawn: Cells, truth: Tensor, ground: Cells) -
         project.load_state_dict({"weight": project.get_parameter("weight") * own[:, None], "bias": project.bias * own})
 
 
-def _holds(ground: Tensor, mapped: Tensor, examples: Tensor, drawn: Cells, classes: DrawnClasses) -> Tensor:
+def _holds(ground: Tensor, mapped: Tensor, examples: Tensor, truth: Tensor, reaches: Tensor) -> Tensor:
     """How firmly each undrawn cell keeps its class: not at all if it is most like a stroke of another."""
-    examples, truth = F.normalize(examples), class_indices(drawn, classes)
-    distances = 1 - F.normalize(ground) @ examples.T
-    nearest = torch.full((len(ground), len(classes.sources)), torch.inf)
+    distances, nearest = 1 - ground @ examples.T, torch.full((len(ground), len(reaches)), torch.inf)
     nearest.scatter_reduce_(1, truth.expand_as(distances), distances, "amin")
+    holds = torch.sigmoid((nearest - reaches) / SOFTNESS)
+    return holds.masked_fill_(nearest >= nearest.gather(1, mapped[:, None]), 1).amin(1)
+
+
+def _reaches(examples: Tensor, drawn: Cells, classes: DrawnClasses) -> Tensor:
+    if classes.only_drawn:
+        return torch.full((len(classes.sources),), EVERYWHERE)
+    truth = class_indices(drawn, classes)
     reaches = [
         _reach(examples[truth == index], drawn.polygons[truth == index]) if source is None else CORRECTION_REACH
         for index, source in enumerate(classes.sources)
     ]
-    holds = torch.sigmoid((nearest - torch.tensor(reaches)) / SOFTNESS)
-    return holds.masked_fill_(nearest >= nearest.gather(1, mapped[:, None]), 1).amin(1)
+    return torch.tensor(reaches)
 
 
 def _reach(examples: Tensor, polygons: Tensor) -> float:
@@ -143,9 +160,9 @@ def _reach(examples: Tensor, polygons: Tensor) -> float:
     return min(MIN_REACH + float(to_others.quantile(0.8)), MAX_REACH)
 
 
-def _regress(cells: Tensor, centres: Tensor, prior: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+def _regress(head: Head, cells: Tensor, prior: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     """The centres' weights that minimise cross-entropy, with the kernel's own norm as the penalty."""
-    identity = torch.eye(len(centres))
+    centres, identity = head.centres, torch.eye(len(head.centres))
 
     def whitening(gram: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(
@@ -153,16 +170,21 @@ def _regress(cells: Tensor, centres: Tensor, prior: Tensor, targets: Tensor, wei
         ).float()
 
     to_weights = whitening(kernel(centres, centres) + 1e-3 * identity)
-    basis = kernel(cells, centres) @ to_weights
+    basis = (kernel(cells, centres) @ to_weights) * head.within_reach(cells)
     # In units of the loss's rough curvature, a few steps are enough.
     steps = whitening(0.1 * (basis.T * weights) @ basis + RIDGE * identity)
-    position = torch.zeros(len(centres), targets.shape[1])
 
-    def loss() -> Tensor:
-        coefficients = steps @ position
+    def loss_and_gradient(position: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+        coefficients = coefficients_at(position)
         logarithms = torch.addmm(prior, basis, coefficients).log_softmax(1)
-        position.grad = steps.T @ (basis.T @ ((logarithms.exp() - targets) * weights[:, None]) + RIDGE * coefficients)
-        return RIDGE / 2 * coefficients.square().sum() - (logarithms * targets).sum(1) @ weights
+        gradient = steps.T @ (basis.T @ ((logarithms.exp() - targets) * weights[:, None]) + RIDGE * coefficients)
+        loss = RIDGE / 2 * coefficients.square().sum() - (logarithms * targets).sum(1) @ weights
+        return float(loss), gradient.double().numpy().ravel()
 
-    torch.optim.LBFGS([position], max_iter=ITERATIONS, history_size=8, line_search_fn="strong_wolfe").step(loss)
-    return to_weights @ steps @ position
+    def coefficients_at(position: NDArray[np.float64]) -> Tensor:
+        return steps @ torch.from_numpy(position).float().view(len(centres), -1)
+
+    # Not torch's L-BFGS, whose first use imports its compiler, which takes longer than a stroke may.
+    start = np.zeros(len(centres) * targets.shape[1])
+    best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options={"maxiter": ITERATIONS})
+    return to_weights @ coefficients_at(best.x)

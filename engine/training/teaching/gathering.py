@@ -24,9 +24,13 @@ from engine.training.teaching.lattice import SIDE, Lattice, Place
 
 PER_POLYGON = 32
 """Examples from a polygon of that many cells. A larger one gives more, by the square root of its area."""
-GROUND, GROUND_PER_BLOCK = 1500, 384
+GROUND, GROUND_PER_BLOCK = 2000, 384
 MAX_BLOCKS, BLOCKS_WITH_NEIGHBOURS = 400, 32
 """The most blocks that are used, and the number up to which unlabelled neighbours are added to show more ground."""
+FAR_BLOCKS, ALL_FAR_BLOCKS = 12, 110
+
+_Group = tuple[int, int, list[Place]]
+"""Rank, scene and blocks."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +43,9 @@ class _Sample:
 class Gatherer:
     """It remembers each block's examples, so that a new stroke costs only its own blocks."""
 
-    def __init__(self, cache: FeatureCache) -> None:
-        self.cache = cache
+    def __init__(self, cache: FeatureCache, far_ground: bool) -> None:
+        """`far_ground` also samples the rest of each raster, which takes some seconds."""
+        self.cache, self.far_ground = cache, far_ground
         self._samples: dict[tuple[Hashable, Place], _Sample] = {}
         self._channels: list[int] = []
 
@@ -50,11 +55,14 @@ class Gatherer:
         """None if no label covers a pixel of imagery. Past the `time.monotonic()` of `deadline`, no more is begun."""
         burners = [_ranked(scene) for scene in scenes]
         groups = _groups(scenes, lattices, burners)
+        labelled = len(groups)
+        groups += _far_groups(lattices, groups) if self.far_ground else []
         used: dict[tuple[int, Place], _Sample] = {}
         for done, (rank, number, places) in enumerate(groups):
             if rank and (len(used) >= MAX_BLOCKS or time.monotonic() > deadline):
-                every = sum(len(places) for *_, places in groups)
-                progress.note(f"Using {len(used):,} of the {every:,} labelled blocks of imagery.")
+                if done < labelled:
+                    every = sum(len(places) for *_, places in groups[:labelled])
+                    progress.note(f"Using {len(used):,} of the {every:,} labelled blocks of imagery.")
                 break
             stage = Stage(progress, done / len(groups), (done + 1) / len(groups))
             samples = self._sampled(scenes[number], lattices[number], burners[number], places, stage)
@@ -94,10 +102,8 @@ def _ranked(scene: Scene) -> Burner:
     return Burner.small_on_top(scene.polygons, np.arange(len(scene.polygons), dtype=np.int32), -1)
 
 
-def _groups(
-    scenes: Sequence[Scene], lattices: Sequence[Lattice], burners: Sequence[Burner]
-) -> list[tuple[int, int, list[Place]]]:
-    """Rank, scene and blocks, for each tile. Those of rank 0 have every class between them, and so on."""
+def _groups(scenes: Sequence[Scene], lattices: Sequence[Lattice], burners: Sequence[Burner]) -> list[_Group]:
+    """One for each tile. Those of rank 0 have every class between them, and so on."""
     places: dict[tuple[int, int, int], set[Place]] = defaultdict(set)
     by_value: dict[int, set[tuple[int, int, int]]] = defaultdict(set)
     for number, (scene, lattice, burner) in enumerate(zip(scenes, lattices, burners, strict=True)):
@@ -118,6 +124,20 @@ def _groups(
             chosen.add((key[0], place))
             places[key].add(place)
     return sorted((rank, key[0], sorted(places[key])) for key, rank in ranks.items())
+
+
+def _far_groups(lattices: Sequence[Lattice], groups: Sequence[_Group]) -> list[_Group]:
+    """All the other blocks if they are few, as they then cost no more than a scattered sample."""
+    taken = {(number, place) for _, number, places in groups for place in places}
+    shapes = [(len(each.rows), len(each.columns)) for each in lattices]
+    starts = np.cumsum([0, *map(math.prod, shapes)])
+    count = starts[-1] if starts[-1] <= ALL_FAR_BLOCKS else FAR_BLOCKS
+    found: dict[tuple[int, Place], list[Place]] = defaultdict(list)
+    for index in np.random.default_rng(0).choice(starts[-1], count, replace=False).tolist():
+        number = int(starts.searchsorted(index, "right")) - 1
+        if (number, place := divmod(index - int(starts[number]), shapes[number][1])) not in taken:
+            found[number, lattices[number].tile_of(place)].append(place)
+    return [(1, number, sorted(places)) for (number, _), places in found.items()]
 
 
 def _scattered(key: object) -> int:

@@ -12,6 +12,7 @@ from engine.datasets.drawn_labels import Drawn
 from engine.datasets.holdout import FOLDS
 from engine.metrics.counts import score
 from engine.metrics.held_out import ENOUGH_POLYGONS, ENOUGH_WEIGHT, HeldOutScore
+from engine.models.card import ROAD_CLASSES
 from engine.networks.taught import Head
 from engine.progress import Progress
 from engine.rasters.result import NODATA
@@ -20,6 +21,7 @@ from engine.training.teaching.fitting import class_indices, classify, fit, mixtu
 
 GUARD_PIXELS = 8
 """Examples this near a held-out one are left out too, as their features are nearly its own."""
+ENOUGH_ROAD_PIXELS = 3000
 
 
 class Folds:
@@ -46,7 +48,7 @@ def cross_validate(
     drawn, classes = examples.drawn, labels.classes
     names, truth = [each.name for each in classes.classes], class_indices(drawn, classes)
     fresh = ~torch.isin(drawn.polygons, torch.tensor(list(seen), dtype=torch.long))
-    enough = {index: _is_enough(drawn[fresh & (truth == index)]) for index in truth.unique().tolist()}
+    enough = {index: _is_enough(drawn[fresh & (truth == index)], labels) for index in truth.unique().tolist()}
     scored = fresh & torch.tensor([enough.get(index, False) for index in range(len(names))])[truth]
     counts = np.zeros((2, len(names), len(names)))
     folds = Folds(examples, labels) if scored.any() else None
@@ -59,11 +61,17 @@ def cross_validate(
                 np.add.at(table, (truth[held].numpy(), found.numpy()), cells.pixels.numpy())
     exact = np.eye(len(names), dtype=bool)
     taught, start = (score(each.round().astype(np.int64), exact, names) if each.any() else None for each in counts)
-    too_few = [names[index] for index, has_enough in enough.items() if not has_enough]
+    too_few = [
+        "not road" if classes.classes[index] == ROAD_CLASSES[0] else names[index]
+        for index, has_enough in enough.items()
+        if not has_enough
+    ]
     return HeldOutScore(taught, start, too_few, None if classes.only_drawn else _changed(head, examples.ground))
 
 
-def _is_enough(cells: Cells) -> bool:
+def _is_enough(cells: Cells, labels: Drawn) -> bool:
+    if labels.has_road_lines:  # whose whole area is one polygon
+        return float(cells.pixels.sum()) >= ENOUGH_ROAD_PIXELS
     return len(cells.polygons.unique()) >= ENOUGH_POLYGONS or float(cells.weights.sum()) >= ENOUGH_WEIGHT
 
 

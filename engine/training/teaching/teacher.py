@@ -39,10 +39,10 @@ class Fitted:
 
 
 class Teacher:
-    def __init__(self, start: Model, name: str, device: Device) -> None:
+    def __init__(self, start: Model, name: str, device: Device, *, far_ground: bool = False) -> None:
         self.start, self.name = start, name
         self.cache = FeatureCache(TorchRuntime(copy.deepcopy(start), device))
-        self._gatherer = Gatherer(self.cache)
+        self._gatherer = Gatherer(self.cache, far_ground)
         self._levels: dict[Hashable, Levels] = {}
         self._last: Fitted | None = None
 
