@@ -25,16 +25,19 @@ from .. import models
 from ..raster_source import RasterSource
 from ..resources import tr
 from .form import Form
+from .overlay import Show
 from .session import Session
 
 
 class Finishing(QObject):
-    def __init__(
-        self, iface: Any, form: Form, session: Session, submit: Callable[..., None], on_mapped: Callable[[], None]
-    ) -> None:
+    def __init__(self, iface: Any, form: Form, session: Session, submit: Callable[..., None]) -> None:
         super().__init__()
-        self.iface, self.form, self.session, self.submit, self.on_mapped = iface, form, session, submit, on_mapped
+        self.iface, self.form, self.session, self.submit = iface, form, session, submit
+        self.results: list[str] = []
+        """The ids of the layers that the last mapping loaded, while they are shown in place of the preview."""
         self.mapping: tuple[QgsProcessingAlgRunnerTask, QgsProcessingContext, QgsProcessingFeedback] | None = None
+        session.edited.connect(self._go_on)
+        form.views.buttonToggled.connect(self._hide_results)
         form.save.clicked.connect(self.save)
         form.name.returnPressed.connect(self.save)
         form.map_whole.clicked.connect(self.map_whole)
@@ -81,7 +84,7 @@ class Finishing(QObject):
             view = QgsReferencedRectangle(canvas.extent(), canvas.mapSettings().destinationCrs())
             self.dialog = processing.createAlgorithmDialog(f"landgraph:{task}", {**parameters, "EXTENT": view})
             self.dialog.show()
-            self.on_mapped()
+            self._show(Show.PHOTO)
             return
         context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
         context.setProject(project)
@@ -102,11 +105,26 @@ class Finishing(QObject):
         (_, context, feedback), self.mapping = self.mapping, None
         self.form.map_whole.setEnabled(True)
         if succeeded:
+            self._show(Show.PHOTO)
+            before = set(QgsProject.instance().mapLayers())
             handleAlgorithmResults(QgsApplication.processingRegistry().algorithmById(self.algorithm), context, feedback)
-            self.on_mapped()
+            self.results = list(set(QgsProject.instance().mapLayers()) - before)
         elif not feedback.isCanceled():
             cause = feedback.textLog().strip().rpartition("\n")[2]
             self.iface.messageBar().pushCritical("LandGraph", html.escape(cause))
+
+    def _go_on(self) -> None:
+        if self.results:
+            self._show(Show.MAP)
+
+    def _hide_results(self) -> None:
+        """Or the preview would lie on an older map, and not on the photo."""
+        while self.results:
+            if node := QgsProject.instance().layerTreeRoot().findLayer(self.results.pop()):
+                node.setItemVisibilityChecked(False)
+
+    def _show(self, show: Show) -> None:
+        self.form.views.button(show.value).setChecked(True)
 
 
 def _scratch_model() -> Path:

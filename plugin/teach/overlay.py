@@ -100,7 +100,7 @@ class Overlay(QgsMapCanvasItem):
     def _palette(self) -> list[QColor]:
         colours = [QColor(0, 0, 0, 0)] * 256
         if self.showing == Show.DOUBT:
-            colours[:101] = [QColor(255, 0, 200, 2 * percent) for percent in range(101)]
+            colours[:101] = [QColor(255, 214, 0, round(220 * (percent / 100) ** 4)) for percent in range(101)]
         for each in self.classes if self.showing == Show.MAP else ():
             if each != ROAD_CLASSES[1]:
                 colours[each.value] = QColor(each.colour)

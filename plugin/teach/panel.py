@@ -46,12 +46,13 @@ class Panel(QgsDockWidget):
 
         self.session, self.overlay = Session(form), Overlay(self.canvas)
         self.previewer = Previewer(self._strokes)
-        self.finishing = Finishing(iface, form, self.session, self.submit, self.step_aside)
+        self.finishing = Finishing(iface, form, self.session, self.submit)
         self.brush, self.eraser, self.polygon = Brush(self.canvas), Brush(self.canvas), Polygon(self.canvas)
         self.tools = {form.brush: self.brush, form.polygon: self.polygon, form.eraser: self.eraser}
         self.imagery: Imagery | None = None
         self.retired: list[Imagery] = []
         self.visited: list[QgsPointXY] = []
+        self.warned: set[str] = set()
         self.is_scored = False
         self.timer = QTimer(self)
         self.timer.setSingleShot(True)
@@ -69,6 +70,8 @@ class Panel(QgsDockWidget):
             (self.session.refused, self._warn),
             (self.previewer.started, self._started),
             (self.previewer.failed, self._failed),
+            (self.previewer.noted, form.status.setText),
+            (self.previewer.warned, self._warn_once),
             (self.previewer.idle, self._rest),
             (self.brush.drawn, self._paint),
             (self.polygon.drawn, self._paint),
@@ -137,10 +140,6 @@ class Panel(QgsDockWidget):
         self.canvas.setFocus()
         self._show_state()
 
-    def step_aside(self) -> None:
-        """So that a finished map can be seen."""
-        self.form.views.button(Show.PHOTO.value).setChecked(True)
-
     def undo(self) -> None:
         self._edit(Strokes.undo)
 
@@ -196,7 +195,8 @@ class Panel(QgsDockWidget):
         self.overlay.picture = Picture.of(reply["view"], job.imagery.source.crs)
         self._show_classes()
         painted = self.session.strokes and self.session.strokes.layer.featureCount()
-        self.form.status.setText("" if painted else tr("Choose a class, and paint where the map is wrong."))
+        keys = tr("Keys: 1 to 9 for a class, V to see the photo, E to erase, Space to pan.")
+        self.form.status.setText(keys if painted else tr("Choose a class, and paint where the map is wrong."))
         if not self.is_scored and not self.previewer.waiting and not self.timer.isActive():
             self.submit(self._show_score, score=True)
 
@@ -253,8 +253,8 @@ class Panel(QgsDockWidget):
         self.timer.start(0)
 
     def _paint(self, shape: QgsGeometry) -> None:
-        crs, name = self.canvas.mapSettings().destinationCrs(), self.form.classes.current.name
-        self._edit(lambda strokes: strokes.paint(shape, crs, name), begins=True)
+        crs, painted = self.canvas.mapSettings().destinationCrs(), self.form.classes.current
+        self._edit(lambda strokes: strokes.paint(shape, crs, painted), begins=True)
 
     def _erase(self, shape: QgsGeometry) -> None:
         crs = self.canvas.mapSettings().destinationCrs()
@@ -268,8 +268,7 @@ class Panel(QgsDockWidget):
         self.form.classes.add()
 
     def _remove_class(self) -> None:
-        name = self.form.classes.current.name
-        self._edit(lambda strokes: strokes.remove_class(name))
+        self._edit(lambda strokes: strokes.remove_class(self.form.classes.current))
         self.form.classes.remove()
 
     def _edit(self, change: Callable[[Strokes], None], begins: bool = False) -> None:
@@ -327,6 +326,11 @@ class Panel(QgsDockWidget):
         self.overlay.showing, self.overlay.classes = Show(self.form.views.checkedId()), self.form.classes.classes
         self.overlay.strength = self.form.strength.value() / 100
         self.overlay.redraw()
+
+    def _warn_once(self, text: str) -> None:
+        if text not in self.warned:
+            self.warned.add(text)
+            self._warn(text)
 
     def _warn(self, text: str) -> None:
         self.iface.messageBar().pushWarning("LandGraph", html.escape(text))

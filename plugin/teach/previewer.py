@@ -11,12 +11,12 @@ from typing import Any
 from qgis.core import (
     QgsCsException,
     QgsFeatureRequest,
-    QgsFields,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProject,
     QgsRectangle,
+    QgsVectorLayer,
     QgsVectorLayerFeatureSource,
 )
 from qgis.PyQt.QtCore import QObject, QThread, pyqtSignal
@@ -25,6 +25,7 @@ from .. import client, settings
 from ..vector_source import save_shapes
 from .classes import ROAD_CLASSES, MapClass, key
 from .imagery import Imagery
+from .stroke_layer import FIELD
 from .strokes import Strokes
 
 PATIENCE_SECONDS = 60
@@ -46,17 +47,27 @@ class Job:
     out: Path | None = None
 
 
+class Feedback(QgsProcessingFeedback):
+    noted = pyqtSignal(str)
+    warned = pyqtSignal(str)
+
+    def pushInfo(self, text: str) -> None:
+        self.noted.emit(text)
+
+    def pushWarning(self, text: str) -> None:
+        self.warned.emit(text)
+
+
 class Run(QThread):
     def __init__(self, job: Job, strokes: Strokes | None) -> None:
         """It takes the strokes as they are now."""
         super().__init__()
-        self.job, self.feedback, self.device = job, QgsProcessingFeedback(), settings.device()
+        self.job, self.feedback, self.device = job, Feedback(), settings.device()
         self.reply: Reply | None = None
         self.problem = ""
         self.features = QgsVectorLayerFeatureSource(strokes.layer) if strokes else None
-        self.fields = QgsFields()
-        if strokes:
-            self.fields.append(strokes.layer.fields().field(strokes.field))
+        self.field = strokes.field if strokes else ""
+        self.fields = QgsVectorLayer(f"None?field={FIELD}:string", "", "memory").fields()
         self.reprojection = QgsProject.instance().transformContext()
 
     def run(self) -> None:
@@ -80,18 +91,17 @@ class Run(QThread):
     def _save_strokes(self) -> tuple[str | None, list[QgsRectangle]]:
         if self.features is None:
             return None, []
-        crs, field, request = self.job.imagery.source.crs, self.fields.at(0).name(), QgsFeatureRequest()
+        crs, field, request = self.job.imagery.source.crs, self.field, QgsFeatureRequest()
         if crs.isValid():
             request.setDestinationCrs(crs, self.reprojection)
         strokes = [each for each in self.features.getFeatures(request) if each.hasGeometry()]
+        shapes = [(each.geometry(), [each[field]]) for each in strokes]
         if self.job.task == "roads":  # the engine would take any other polygon for a road
-            strokes = [each for each in strokes if key(str(each[field])) in [known.name for known in ROAD_CLASSES]]
-        if not strokes:
+            names = {str(each): known.name for known in ROAD_CLASSES for each in (known.name, known.value)}
+            shapes = [(shape, [names[said]]) for shape, (label,) in shapes if (said := key(str(label))) in names]
+        if not shapes:
             return None, []
-        path = save_shapes(
-            ((each.geometry(), [each[field]]) for each in strokes), self.fields, crs, QgsProcessingContext()
-        )
-        return path, [each.geometry().boundingBox() for each in strokes]
+        return save_shapes(shapes, self.fields, crs, QgsProcessingContext()), [each.boundingBox() for each, _ in shapes]
 
     def _ask(self, labels: str | None, places: list[QgsRectangle]) -> Reply:
         job, view = self.job, self.job.view
@@ -104,7 +114,7 @@ class Run(QThread):
             "view": None if view is None else (view.xMinimum(), view.yMinimum(), view.xMaximum(), view.yMaximum()),
             "images": job.imagery.under(places, self.feedback) if labels else None,
             "labels": labels,
-            "field": self.fields.at(0).name() if labels else None,
+            "field": FIELD,
             "score": job.score,
             "out": job.out and str(job.out),
         }
@@ -114,6 +124,8 @@ class Run(QThread):
 class Previewer(QObject):
     started = pyqtSignal(object)
     failed = pyqtSignal(object, str)
+    noted = pyqtSignal(str)
+    warned = pyqtSignal(str)
     idle = pyqtSignal()
 
     def __init__(self, strokes: Callable[[], Strokes | None]) -> None:
@@ -150,6 +162,8 @@ class Previewer(QObject):
             return
         self.running = Run(self.waiting.pop(0), self.strokes())
         self.running.finished.connect(self._finish)
+        self.running.feedback.noted.connect(self.noted)
+        self.running.feedback.warned.connect(self.warned)
         self.running.start()
         self.started.emit(self.running.job)
 

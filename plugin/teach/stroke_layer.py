@@ -27,7 +27,7 @@ from .classes import MapClass
 from .strokes import StrokeError
 
 FIELD = "class"
-_NOTES, _OWN = "landgraph/teaching", "landgraph/strokes"
+_NOTES, _LEGEND = "landgraph/teaching", "landgraph/legend"
 
 
 @dataclass(frozen=True)
@@ -63,10 +63,10 @@ def create(image: QgsRasterLayer) -> QgsVectorLayer:
     name = tr("{image} strokes").format(image=image.name())
     layer = QgsVectorLayer(f"MultiPolygon?field={FIELD}:string", name, "memory")
     layer.setCrs(image.crs())
-    layer.setCustomProperty(_OWN, "yes")
+    layer.setCustomProperty(_LEGEND, "[]")
     keep_in_file(layer)
     QgsProject.instance().addMapLayer(layer, False)
-    QgsProject.instance().layerTreeRoot().insertLayer(0, layer)
+    QgsProject.instance().layerTreeRoot().insertLayer(0, layer).setExpanded(False)
     return layer
 
 
@@ -98,9 +98,11 @@ def likely_field(layer: QgsVectorLayer) -> str:
 
 
 def restyle(layer: QgsVectorLayer, classes: Sequence[MapClass]) -> None:
-    """A layer of the user's own keeps its style."""
-    if not layer.customProperty(_OWN):
+    """A layer of the user's own keeps its style, and so does the panel's until a class changes."""
+    legend = json.dumps([(each.name, each.colour) for each in classes])
+    if layer.customProperty(_LEGEND) in (None, legend):
         return
+    layer.setCustomProperty(_LEGEND, legend)
     categories = []
     for each in classes:
         red, green, blue, _ = QColor(each.colour).getRgb()

@@ -18,6 +18,7 @@ from qgis.core import (
 )
 
 from ..resources import tr
+from .classes import MapClass, key
 
 SLIVER = 1e-3
 """Shapes that differ by less than this share of their area are the same, after a file has rounded them."""
@@ -42,32 +43,32 @@ class Strokes:
         self.done: list[Change] = []
         self.undone: list[Change] = []
 
-    def paint(self, shape: QgsGeometry, crs: QgsCoordinateReferenceSystem, name: str) -> None:
-        shape = self._placed(shape, crs)
+    def paint(self, shape: QgsGeometry, crs: QgsCoordinateReferenceSystem, painted: MapClass) -> None:
+        shape, label = self._placed(shape, crs), self._label(painted)
         # The engine puts a smaller polygon on top of a larger, so only those could hide the new one.
         under = [each for each in self._touching(shape) if each.geometry().area() <= shape.area() * (1 + SLIVER)]
-        cut = self._cut([each for each in under if each[self.field] != name], shape)
+        cut = self._cut([each for each in under if not self._has(each, label)], shape)
         stroke = QgsVectorLayerUtils.createFeature(self.layer, shape)
-        stroke[self.field] = name
+        stroke[self.field] = label
         self._record(Change(cut.removed, cut.added + self._parts(stroke, shape)))
 
     def erase(self, shape: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> None:
         shape = self._placed(shape, crs)
         self._record(self._cut(self._touching(shape), shape))
 
-    def remove_class(self, name: str) -> None:
-        self._record(Change(self._named(name), []))
+    def remove_class(self, removed: MapClass) -> None:
+        self._record(Change([each for each in self.layer.getFeatures() if self._has(each, self._label(removed))], []))
 
     def rename_class(self, old: str, new: str) -> None:
         """It is no step of the history, whose strokes take the new name too."""
-        index = self.layer.fields().lookupField(self.field)
-        was_editing = self._begin()
-        for feature in self._named(old):
-            self.layer.changeAttributeValue(feature.id(), index, new)
-        self._end(was_editing)
+        if stored := [each.id() for each in self.layer.getFeatures() if self._has(each, old)]:
+            was_editing = self._begin()
+            for each in stored:
+                self.layer.changeAttributeValue(each, self.layer.fields().lookupField(self.field), new)
+            self._end(was_editing)
         for change in self.done + self.undone:
             for feature in change.removed + change.added:
-                if feature[self.field] == old:
+                if self._has(feature, old):
                     feature[self.field] = new
 
     def undo(self) -> None:
@@ -114,14 +115,17 @@ class Strokes:
         """By shape and class, because saving renumbers features."""
         shape = wanted.geometry().makeValid()
         for feature in self.layer.getFeatures(QgsFeatureRequest(shape.boundingBox())):
-            if str(feature[self.field]) != str(wanted[self.field]):
+            if not self._has(feature, wanted[self.field]):
                 continue
             if feature.geometry().makeValid().symDifference(shape).area() <= SLIVER * shape.area():
                 return feature
         return None
 
-    def _named(self, name: str) -> list[QgsFeature]:
-        return [each for each in self.layer.getFeatures() if str(each[self.field]) == name]
+    def _label(self, painted: MapClass) -> str | int:
+        return painted.value if self.layer.fields().field(self.field).isNumeric() else painted.name
+
+    def _has(self, feature: QgsFeature, label: object) -> bool:
+        return key(str(feature[self.field])).removesuffix(".0") == key(str(label)).removesuffix(".0")
 
     def _touching(self, shape: QgsGeometry) -> list[QgsFeature]:
         near = self.layer.getFeatures(QgsFeatureRequest(shape.boundingBox()))
@@ -140,8 +144,8 @@ class Strokes:
         for polygon in polygons:
             parts.append(QgsFeature(feature))
             parts[-1].setGeometry(polygon.coerceToType(self.layer.wkbType())[0])
-            for key in self.layer.primaryKeyAttributes() if len(parts) > 1 else ():
-                parts[-1].setAttribute(key, None)
+            for index in self.layer.primaryKeyAttributes() if len(parts) > 1 else ():
+                parts[-1].setAttribute(index, None)
         return parts
 
     def _placed(self, shape: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> QgsGeometry:

@@ -168,6 +168,10 @@ def test_a_new_class_is_painted_saved_and_mapped(desk, village, scene):
         "algae",
         "#ff0000",
     )
+    node = QgsProject.instance().layerTreeRoot().findLayer(result)
+    assert node.isVisible() and desk.panel.overlay.showing.name == "PHOTO"
+    desk.drag((20, 20))
+    assert not node.isVisible() and desk.panel.overlay.showing.name == "MAP"
 
 
 def test_polygons_the_eraser_undo_and_redo(desk, village):
@@ -254,6 +258,19 @@ def test_a_layer_of_the_users_own(desk, village, tmp_path, scratch):
     desk.press("z", CONTROL)
     assert desk.strokes() == mine == [("Buildings", 400), ("Étang", 2500)]
     assert Path(layer.source().partition("|")[0]).is_file() and layer.renderer().type() == "singleSymbol"
+
+
+def test_a_layer_of_class_numbers(desk, village):
+    layer = QgsProject.instance().addMapLayer(
+        QgsVectorLayer(f"Polygon?crs={CRS}&field=code:integer", "codes", "memory")
+    )
+    desk.open(village)
+    desk.form.strokes.setLayer(layer)
+    desk.form.field.setField("code")
+    shown, algae = desk.paint_the_lake()
+    assert [code for code, _ in desk.strokes()] == [algae] * 2 and (shown[LAKE] == algae).mean() > 0.9
+    QTest.mouseClick(desk.form.remove_class, LEFT)
+    assert desk.strokes() == [] and algae not in desk.settle() and desk.form.classes.classes[-1].value < algae
 
 
 def test_roads_and_not_roads(desk, village, scene):
