@@ -12,7 +12,8 @@ from benchmarks.interfaces import qgis, tools, web
 from benchmarks.maps import abroad, exposure, val
 from benchmarks.prediction import gpu, scale, speed, stages
 from benchmarks.road_updates import road_updates
-from benchmarks.training import teaching, training
+from benchmarks.teaching import teach_panel, teaching
+from benchmarks.training import training
 from benchmarks.zones import zones
 
 USUAL = (
@@ -26,6 +27,7 @@ USUAL = (
     web,
     training,
     teaching,
+    teach_panel,
     scale,
     footprints,
     zones,

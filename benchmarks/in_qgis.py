@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from panel_in_qgis import time_panel
 from qgis.core import QgsApplication, QgsProject, QgsRasterLayer
 
 
@@ -25,7 +26,8 @@ def run(way: str, algorithm: str, parameters: dict[str, Any]) -> None:
 
 def main(profiles: str, jobs: str) -> None:
     os.environ["QGIS_CUSTOM_CONFIG_PATH"] = profiles
-    application = QgsApplication([], False)
+    listed = json.loads(Path(jobs).read_bytes())
+    application = QgsApplication([], any(way == "teach" for way, _, _ in listed))
     application.initQgis()
     sys.path += [
         str(Path(application.pkgDataPath(), "python", "plugins")),
@@ -35,7 +37,11 @@ def main(profiles: str, jobs: str) -> None:
 
     plugin, laps = landgraph.classFactory(None), []  # type: ignore[attr-defined]
     plugin.initProcessing()
-    for way, algorithm, parameters in json.loads(Path(jobs).read_bytes()):
+    for way, algorithm, parameters in listed:
+        if way == "teach":
+            laps += time_panel(parameters["INPUT"])
+            QgsProject.instance().clear()
+            continue
         started = time.perf_counter()
         run(way, f"landgraph:{algorithm}", parameters)
         laps.append(time.perf_counter() - started)

@@ -15,7 +15,7 @@ from benchmarks.measure import ROOT, TASKS, command, mosaic
 from benchmarks.tile_server import LATENCY_SECONDS, ZOOM_17_PIXEL, serving_tiles
 from scripts.package import build
 
-Job = tuple[Literal["click", "batch", "web", "qgis_process"], str, dict[str, Any]]
+Job = tuple[Literal["click", "batch", "web", "qgis_process", "teach"], str, dict[str, Any]]
 """How it is run, the algorithm, and its parameters."""
 
 TEMPORARY = {"OUTPUT": "TEMPORARY_OUTPUT"}
@@ -29,7 +29,7 @@ def qgis(folder: Path) -> None:
         jobs: list[Job] = [("click", task, {"INPUT": tile, **TEMPORARY})] * 5
         jobs.append(("qgis_process", task, {"INPUT": tile, "OUTPUT": folder / "out.tif"}))
         jobs += [("batch", task, {"INPUT": each, "OUTPUT": f"{each}.out.tif"}) for each in (same_area, *small)]
-        laps = _in_qgis(folder, jobs)
+        laps = in_qgis(folder, jobs)
         warm, (cold, one), many = statistics.median(laps[:5]), laps[5:7], sum(laps[7:])
         print(f"{task}, a 1500 px tile: {warm:.2f} s warm, click to layer; {cold:.1f} s through qgis_process")
         print(f"{task}, {len(small)} tiles of 512 px: {many:.1f} s, {one / many:.2f} times as fast as one raster")
@@ -45,7 +45,7 @@ def tools(folder: Path) -> None:
             "roads",
             {"INPUT": mosaic(folder, SIDES[0]), "VECTORS": folder / "o.gpkg", **TEMPORARY},
         )
-        for name, seconds in zip(jobs, _in_qgis(folder, [warm_up, *clicks])[1:], strict=True):
+        for name, seconds in zip(jobs, in_qgis(folder, [warm_up, *clicks])[1:], strict=True):
             print(f"{side} px, {name}: {cold[name]:.1f} s on the command line, {seconds:.1f} s in QGIS")
 
 
@@ -58,7 +58,7 @@ def web(folder: Path) -> None:
             for task, width in zip(TASKS, (side * ZOOM_17_PIXEL / 2, side * ZOOM_17_PIXEL), strict=True):
                 extent = f"0,{width},{5e6},{5e6 + width} [EPSG:3857]"
                 jobs.append(("web", task, {"INPUT": f"type=xyz&zmax=18&url={address}", "EXTENT": extent, **TEMPORARY}))
-            laps = zip(TASKS, _in_qgis(folder, jobs)[1:], strict=True)
+            laps = zip(TASKS, in_qgis(folder, jobs)[1:], strict=True)
             print(f"{side} px: " + "; ".join(f"{task} {seconds:.1f} s" for task, seconds in laps))
 
 
@@ -97,7 +97,7 @@ def _features(folder: Path, side: int) -> dict[str, tuple[list[Any], str, dict[s
         "accuracy against lines": (
             ["assess", roads, lines, *report], "accuracy", {"INPUT": roads, "REFERENCE": lines, **shown}
         ),
-        "30 s of training from those polygons": (
+        "teaching from those polygons": (
             ["train", "--model", "gib-rss", *teach],
             "train",
             {"INPUT": [image], "LABELS": areas, "FIELD": "name", "MINUTES": 0.5},
@@ -115,7 +115,7 @@ def _small_tiles(folder: Path, count: int) -> list[Path]:
     return paths
 
 
-def _in_qgis(folder: Path, jobs: Sequence[Job]) -> list[float]:
+def in_qgis(folder: Path, jobs: Sequence[Job]) -> list[float]:
     """Each job's seconds, in one QGIS with the packaged plugin."""
     profile = folder / "profiles" / "default"
     if not profile.exists():
