@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 from qgis.core import QgsGeometry, QgsProject, QgsRasterLayer, QgsRectangle
 from qgis.gui import QgsMapCanvas, QgsMessageBar
+from qgis.PyQt import sip
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QMainWindow
 
@@ -54,4 +55,6 @@ def time_panel(image: str) -> list[float]:
         panel.form.classes.setCurrentRow(number % 4)
         laps.append(until_picture(panel.brush.drawn.emit, QgsGeometry.fromPointXY(view.center()).buffer(20, 4)))
     panel.unload()
+    for widget in (window, canvas, bar):  # QGIS must outlive them
+        sip.delete(widget)
     return [*laps, max(pauses)]

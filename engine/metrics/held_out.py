@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine.metrics.counts import Scores
 from engine.models.card import ROAD_CLASSES
 
-ENOUGH_POLYGONS, ENOUGH_WEIGHT = 5, 30
+ENOUGH_POLYGONS, ENOUGH_WEIGHT = 5, 100
 """A class is scored if it has this many polygons, or as much ground as that many small ones."""
 
 

@@ -48,6 +48,8 @@ def make_plan(given: Mapping[str, Any], preset: str | None, out: Path, *, resume
     if preset:
         chosen = _with_preset(chosen, preset)
     if resume:
+        if not (out / PLAN_FILE).exists() and (out / MODEL_FILE).exists():
+            raise OptionError(f"The run in {out} has finished. Start a new one, with --from {out / MODEL_FILE}.")
         if not (out / PLAN_FILE).exists():
             raise OptionError(f"There is no run to resume in {out}. Leave out --resume to start one.")
         plan = replace(Plan.load(out), **chosen)

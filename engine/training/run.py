@@ -50,6 +50,8 @@ class Position:
     done: float = 0.0
     seconds: float = 0.0
     best: float = -1.0
+    margin: float = 0.0
+    """What a model must gain on `best` to be kept."""
     val_stride: int = 1
     """Every so many images of val are scored. Settled once, so that scores can be compared."""
 
@@ -97,7 +99,7 @@ class Run:
         if taught:
             start = self._score(Model(taught.card, self.trainer.average))[1]
             self.progress.note(f"Before fine-tuning: IoU {start:.3f} on val.")
-            self.position.best = start + MIN_GAIN
+            self.position.best, self.position.margin = start, MIN_GAIN
             self._checkpoint()
         if group.is_main:
             plan.save(out)
@@ -209,8 +211,8 @@ class Run:
     def _offer(self, model: Model) -> tuple[ModelCard, float]:
         """Score a model, and save it if it is the best so far."""
         card, score = self._score(model)
-        if score > self.position.best:
-            self.position.best = score
+        if score > self.position.best + self.position.margin:
+            self.position.best, self.position.margin = score, 0
             card = replace(card, training=self.plan.recipe() | {"steps_taken": self.trainer.steps})
             model_file.save(Model(card, model.network), self.out / MODEL_FILE, protect=False)
             self._checkpoint()

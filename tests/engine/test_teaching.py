@@ -13,7 +13,7 @@ from PIL import Image
 from scenes import NORTH, QUICK, WEST, CancelAtHalf, Log, iou, read, run, save, save_features, shipped
 
 from engine.datasets.drawn_classes import added_classes, only_drawn_classes
-from engine.errors import Cancelled, DatasetError, TooLargeError
+from engine.errors import Cancelled, DatasetError, OptionError, TooLargeError
 from engine.jobs import preview
 from engine.models import file as model_file
 from engine.training import run as training_run
@@ -84,6 +84,8 @@ def test_one_new_class_is_added_and_the_rest_stays(first_round, before, card):
     score = log.result.teaching
     assert score.taught.overall_accuracy > 0.8 and score.start.overall_accuracy == 0 and log.result.steps == 0
     assert "false alarms" in str(score) and str(score) in log.notes
+    with pytest.raises(OptionError, match="has finished"):
+        run("train", "--resume", "--out", log.result.out)
     assert "Solar &lt;panel&gt;" in (log.result.out / "report.html").read_text(encoding="utf-8")
 
 
@@ -159,6 +161,17 @@ def test_roads_are_taught_with_strokes(village, tmp_path):
     run("predict", "roads", village, "--model", log.result.model, *outputs)
     x, y = PANELS[4]
     assert read(tmp_path / "borders.tif")[y + 8 : y + 16, x - 5 : x + 5].any(1).all()
+
+
+def test_road_lines_teach_without_fine_tuning(pixels, tmp_path):
+    painted, rows = pixels.copy(), (20, 130, 180, 300)
+    for row in rows:
+        painted[:, row - 3 : row + 3] = np.uint8([190, 40, 200])[:, None, None]
+    lines = shapely.linestrings([[(0, row), (384, row)] for row in rows[:3]])
+    area = save_features(tmp_path / "area.gpkg", [shapely.box(80, row - 15, 170, row + 15) for row in rows[:3]])
+    image = save(tmp_path / "lanes.tif", painted)
+    log, after = teach(image, tmp_path, lines, ["road"] * 3, "--width", 6, "--area", area, task="roads")
+    assert log.result.steps == 0 and after[298:302, 80:170].mean() > 0.8 and after[306:315, 80:170].mean() < 0.2
 
 
 def test_an_extra_band_tells_what_colour_cannot(pixels, tmp_path):

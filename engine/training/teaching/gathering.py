@@ -24,6 +24,10 @@ from engine.training.teaching.lattice import SIDE, Lattice, Place
 
 PER_POLYGON = 32
 """Examples from a polygon of that many cells. A larger one gives more, by the square root of its area."""
+WEIGHT_POWER = 0.7
+"""How a larger polygon's weight grows with its area."""
+ROAD_WEIGHT = 3
+"""Of a cell on a road line. Roads are so rare in their area that the head would otherwise thin them away."""
 GROUND, GROUND_PER_BLOCK = 2000, 384
 MAX_BLOCKS, BLOCKS_WITH_NEIGHBOURS = 400, 32
 """The most blocks that are used, and the number up to which unlabelled neighbours are added to show more ground."""
@@ -193,7 +197,9 @@ def _sample(scene: Scene, burner: Burner, block: Block, checksums: dict[int, int
         count = min(len(own), max(4, math.ceil(min(area, math.sqrt(PER_POLYGON * area)))))
         whole = max(scene.polygons[index].area / steps.prod() / CELL**2, area)  # it may lie on other blocks too
         chosen.append(np.random.default_rng(checksums[index]).choice(own, count, replace=False))
-        weights.append(np.full(count, max(1, math.sqrt(whole / PER_POLYGON)) * area / whole / count))
+        weights.append(np.full(count, max(1, (whole / PER_POLYGON) ** WEIGHT_POWER) * area / whole / count))
+        if scene.roads:
+            weights[-1][values[chosen[-1]] == 1] *= ROAD_WEIGHT
         shares.append(np.full(count, len(own) / count))
     imagery = np.flatnonzero(polygons > -2)
     count = math.ceil(GROUND_PER_BLOCK * len(imagery) / SIDE**2)

@@ -39,7 +39,7 @@ from engine.training.teaching.teacher import Fitted, Teacher
 
 MIN_SECONDS = 30
 """Less than this of fine-tuning cannot beat the head."""
-MANY_LABELS = 300
+MANY_LABELS = 500
 """With as much as this many small polygons, it fine-tunes unasked."""
 CHIPS_A_MINUTE = 64
 
@@ -91,6 +91,10 @@ class Round:
             outcome = Outcome(0, TASKS[card.task].headline(score.taught) if score.taught else None, score)
             wanted = timed or float(fitted.examples.drawn.weights.sum()) >= MANY_LABELS
             if not self.plan.steps and not (wanted and score.taught and self.deadline - time.monotonic() > MIN_SECONDS):
+                if may_go_on:
+                    progress.note(
+                        "It is not fine-tuned, as there are too few labels to score that, or too little time."
+                    )
                 progress.note(f"The model is {self.out / MODEL_FILE}.")
                 progress.advance(1)
                 return outcome
@@ -104,9 +108,8 @@ class Round:
     def _fine_tune(self, taught: Model, outcome: Outcome, progress: Progress) -> Outcome:
         taught.network.requires_grad_(True)
         run = self._start_run(progress, taught)
-        to_beat = run.position.best
         run.train(self.started)
-        if run.position.best > to_beat:
+        if not run.position.margin:
             progress.note("Fine-tuning gained, and is kept.")
             return replace(outcome, steps=run.trainer.steps, score=run.position.best)
         progress.note("Fine-tuning did not gain, so the model is as it was taught.")
