@@ -50,18 +50,26 @@ class Finishing(QObject):
         image, start, strokes = self.session.image, self.session.start, self.session.strokes
         if image is None:
             return
-        if strokes and strokes.layer.featureCount():
-            path = _scratch_model()
-            self.submit(partial(self._map, start.task, {"INPUT": image.id(), "MODEL_FILE": str(path)}), out=path)
-        else:
-            self._map(start.task, {"INPUT": image.id(), "MODEL": start.name})
+        given = {"INPUT": image.id(), "MODEL": start.name}
+        if not (strokes and strokes.layer.featureCount()):
+            self._map(start.task, given)
+            return
+        path, name, is_web = _scratch_model(), self.form.name.text(), RasterSource(image).is_web
 
-    def _list(self, path: Path, name: str, *_: object) -> None:
+        def saved(*_: object) -> None:
+            if not is_web:
+                self._map(start.task, {**given, "MODEL_FILE": str(path)})
+            elif listed := self._list(path, name):  # so that the dialog shows which model it will use
+                self._map(start.task, {**given, "MODEL": listed})
+
+        self.submit(saved, out=path)
+
+    def _list(self, path: Path, name: str, *_: object) -> str | None:
         try:
             name = models.add(path, name)
         except OSError as error:
             self.iface.messageBar().pushCritical("LandGraph", html.escape(f"{error.strerror}: {error.filename}"))
-            return
+            return None
         finally:
             shutil.rmtree(path.parent, ignore_errors=True)
         models.refresh_lists()
@@ -73,8 +81,9 @@ class Finishing(QObject):
         self.iface.messageBar().pushSuccess(
             "LandGraph", text.format(name=html.escape(name), folder=html.escape(folder))
         )
+        return name
 
-    def _map(self, task: str, parameters: dict[str, Any], *_: object) -> None:
+    def _map(self, task: str, parameters: dict[str, Any]) -> None:
         project, canvas = QgsProject.instance(), self.iface.mapCanvas()
         if (image := project.mapLayer(parameters["INPUT"])) is None or self.mapping:
             return

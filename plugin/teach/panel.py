@@ -92,6 +92,7 @@ class Panel(QgsDockWidget):
             (form.views.buttonToggled, self._redraw),
             (form.next_place.clicked, self.go_to_next_place),
             *((button.clicked, self._tool_clicked) for button in self.tools),
+            *((box.activated, self._take_keys) for box in (form.image, form.model, form.strokes, form.field)),
             *self._outside_signals(),
         ):
             signal.connect(slot)
@@ -290,6 +291,10 @@ class Panel(QgsDockWidget):
     def _tool_clicked(self) -> None:
         self.use(self.tools[self.sender()])
 
+    def _take_keys(self) -> None:
+        """Or the next key would choose from the list that was just used."""
+        self.canvas.setFocus()
+
     def _take_brush(self) -> None:
         if self.canvas.mapTool() not in (self.brush, self.polygon):
             self.use(self.brush)
@@ -324,7 +329,8 @@ class Panel(QgsDockWidget):
 
     def _redraw(self) -> None:
         self.overlay.showing, self.overlay.classes = Show(self.form.views.checkedId()), self.form.classes.classes
-        self.overlay.strength = self.form.strength.value() / 100
+        boost = 1.6 if self.session.start.task == "roads" else 1  # thin lines hide little of the photo
+        self.overlay.strength = min(1, boost * self.form.strength.value() / 100)
         self.overlay.redraw()
 
     def _warn_once(self, text: str) -> None:

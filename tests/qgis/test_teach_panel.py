@@ -18,7 +18,7 @@ from qgis.gui import QgsLayerTreeMapCanvasBridge, QgsMapCanvas, QgsMessageBar
 from qgis.PyQt.QtCore import QEvent, QPoint, QPointF, Qt, QTimer
 from qgis.PyQt.QtGui import QColor, QMouseEvent
 from qgis.PyQt.QtTest import QTest
-from qgis.PyQt.QtWidgets import QApplication, QMainWindow
+from qgis.PyQt.QtWidgets import QApplication, QDialog, QMainWindow
 from running import CRS, NORTH, WEST, box, loaded, polygons, read, run, serving
 from test_layers import tiles, xyz
 
@@ -301,7 +301,11 @@ def test_the_next_unsure_place(desk, village):
     assert seen[0].distance(seen[1]) > 40
 
 
-def test_a_web_layer_in_another_coordinate_system(desk, scene):
+def test_a_web_layer_in_another_coordinate_system(desk, scene, monkeypatch):
+    import processing
+
+    asked = []
+    monkeypatch.setattr(processing, "createAlgorithmDialog", lambda *given: asked.append(given) or QDialog())
     desk.canvas.setDestinationCrs(QgsCoordinateReferenceSystem("EPSG:3857"))
     with serving(tiles(scene)) as host:
         layer = xyz(host)
@@ -312,6 +316,11 @@ def test_a_web_layer_in_another_coordinate_system(desk, scene):
         desk.form.strength.setValue(100)
         colour = desk.form.classes.current.colour
         assert desk.colour_at(350, 348).name() == colour and desk.colour_at(150, 150).name() != colour
+        desk.form.name.setText("web algae")
+        QTest.mouseClick(desk.form.map_whole, LEFT)
+        desk.settle()
+        ((algorithm, given),) = asked
+        assert (read(run(algorithm, **given)["OUTPUT"]) == desk.form.classes.current.value).mean() > 0.02
         desk.canvas.zoomByFactor(40)
         desk.settle()
         assert "Zoom in" in desk.form.status.text()
