@@ -46,7 +46,7 @@ def known_classes(source: Source, pixels: NDArray[np.uint8], metres: float) -> S
     sets = _as_labelled(source, pixels.shape[1:])
     if source.group == "dubai":
         sets[sets == BUILDING] = BLOCK
-    if source.dataset.startswith("massachusetts"):
+    if source.dataset == "massachusetts-landcover":  # the other tiles hold the usual width, which is about right
         _open_road_edges(sets)
     if source.group in ("vegas", "shanghai"):
         _widen_centrelines(sets, pixels, metres)

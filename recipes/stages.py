@@ -41,7 +41,7 @@ class Stage:
         favour = {name: factor for name, factor in FAVOUR.items() if name.partition("/")[0] in self.shares}
         if self.architecture == "hns-gnn":
             favour = {name: factor for name, factor in favour.items() if "*" in name}
-            favour |= {f"{group}/road": 3 for group in self.shares}
+            favour |= {f"{group}/road": 2 for group in self.shares}
         return Plan(
             self.architecture,
             [str(work / self.labels / group) for group in self.shares],
@@ -74,17 +74,17 @@ LANDCOVER = Stage(
 )  # fmt: skip
 ROADS = Stage(
     "roads-accurate", "hns-gnn", "roads-seed", "taught",
-    _shares("traced=17 towns=13 vegas=12 shanghai=8 massachusetts=11 more-roads=13 dubai=8 usa=11 drone=4 roofs=3"),
+    _shares("traced=17 towns=13 vegas=12 shanghai=8 massachusetts=7 more-roads=19 dubai=8 usa=11 drone=4 roofs=3"),
     {"steps": 2400, "learning_rate": 0.0016, "augment": 0.9, "grey": 0.1},
 )  # fmt: skip
 FAST_LANDCOVER = Stage(
     "landcover-fast", "gib-rss", LANDCOVER.name, "distilled",
     _shares("roofs=14 towns=11 massachusetts-roofs=5 traced=10 vegas=10 shanghai=10 massachusetts=9 dubai=10 usa=15 "
             "drone=10"),
-    {"steps": 6000, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 3, "settings": {"encoder": "mobilenet"}},
+    {"steps": 5400, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 3, "settings": {"encoder": "mobilenet"}},
 )  # fmt: skip
 FAST_ROADS = Stage(
     "roads-fast", "hns-gnn", ROADS.name, "distilled-roads", ROADS.shares,
-    ROADS.settings | {"steps": 4000, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 1,
+    ROADS.settings | {"steps": 3400, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 1,
                       "settings": {"encoder": "mobilenet"}},
 )  # fmt: skip

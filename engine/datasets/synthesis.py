@@ -86,6 +86,8 @@ class Painter:
             return
         if sometimes(0.25):
             _smooth_fields(canvas, rng)
+        if sometimes(0.25):
+            _plough(canvas, rng)
         if canvas.knows("water") and sometimes(0.14):
             country &= ~_flood(canvas, rng)
         for _ in range(rng.integers(1, 4) if canvas.knows("road") and sometimes(0.4) else 0):
@@ -165,6 +167,20 @@ def _smooth_fields(canvas: Canvas, rng: np.random.Generator) -> None:
     coarse = F.avg_pool2d(torch.cat([canvas.pixels * fields, fields[None]])[None], 16)
     coarse = F.interpolate(coarse, (size, size), mode="bilinear")[0]
     canvas.paint(coarse[:3] / coarse[3].clamp_min(1e-3), _soft(fields.float()) * fields * rng.uniform(0.4, 0.85))
+
+
+def _plough(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Strips of furrows, which would otherwise pass for a motorway's lanes."""
+    size = len(canvas.labels)
+    across, along = _curve(size, 0, rng)
+    strip = (across / (rng.uniform(12, 45) / canvas.metres)).floor().long() % 8
+    shade, depth, spacing = torch.tensor(rng.uniform((-0.08, 0, 1.5), (0.1, 0.08, 5), (8, 3))).float().T[:, strip]
+    furrows = depth * (across * 2 * math.pi / (spacing / canvas.metres).clamp_min(2.5)).sin()
+    soil = _colour(SOILS, rng)
+    soil *= canvas.pixels.mean() / soil.mean()
+    ground = canvas.pixels.lerp(soil, rng.uniform(0, 0.7)) + shade + furrows * (1 + 0.5 * _noise(size, 12, rng))
+    field = canvas.surely("low vegetation", "bare", "land") & (along.abs() < rng.uniform(0.2, 0.8) * size)
+    canvas.paint(ground, _soft(field.float()))
 
 
 def _edge_field(canvas: Canvas, country: Tensor, rng: np.random.Generator) -> None:

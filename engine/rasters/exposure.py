@@ -44,10 +44,12 @@ def decide_exposure(sample: NDArray[np.uint8]) -> Exposure | None:
     # Where highlights stand out from the bulk, a narrow range is the light's doing and not the ground's.
     skewed = _fade((high - median).sum() / max((median - low).sum(), 1), 1.2, 1.8)
     veiled = max(_fade(low.min(), 55, 85), _fade(span, 175, 135) * skewed) * _fade(span, 25, 45)
-    haze = max(veiled, _fade(np.ptp(low), 35, 55) * _fade(span, 90, 130))
+    haze = max(veiled, _fade(low[2] - low[0], 35, 55) * _fade(span, 90, 130))
     darkness = _fade(peak.max(), 160, 110) * _fade(span / max(high.max(), 1), 0.45, 0.65) * _fade(span, 10, 18)
-    # A washed-out photo, whose highlights are clipped, has no shadows to tell the haze's colour by.
-    floor = low.min() + (low - low.min()) * max(_fade(high.max(), 252, 240), _fade(low.min(), 85, 55))
+    # Faint haze is grey or blue, and any other tint is the ground's. Clipped highlights mean a washed-out photo.
+    bluish = np.array([0, min(low[1:]) - low[0], low[2] - low[0]]).clip(0)
+    tint = bluish + (low - low.min() - bluish) * _fade(low.min(), 85, 105)
+    floor = low.min() + tint * max(_fade(high.max(), 252, 240), _fade(low.min(), 85, 55))
     # One bright roof in a plain field must not turn the field black.
     floor -= max(0, (DARKEST_MEDIAN * (high - floor).mean() - (median - floor).mean()) / (1 - DARKEST_MEDIAN))
     floor = haze * floor.clip(0)

@@ -39,6 +39,12 @@ def test_plain_ground_is_left_alone(colour):
     assert decide_exposure(plain.astype(np.uint8)) is None
 
 
+def test_dull_brown_fields_stay_brown():
+    fields = corrected(np.reshape([95, 75, 55], (3, 1)) + (town(0) - 12) * 0.5)
+    red, green, blue = np.median(fields, 1)
+    assert red > green + 10 > blue + 20
+
+
 def test_a_white_collar_does_not_hide_darkness():
     clean = town(0)
     with_collar = np.hstack([clean * 0.2, np.full((3, 5_000), 255)])
