@@ -89,6 +89,14 @@ def test_one_new_class_is_added_and_the_rest_stays(first_round, before, card):
     assert "Solar &lt;panel&gt;" in (log.result.out / "report.html").read_text(encoding="utf-8")
 
 
+def test_a_new_class_that_is_most_of_the_image(pixels, tmp_path):
+    sea = np.uint8([150, 120, 80])[:, None, None] + np.random.default_rng(0).integers(0, 6, (3, 384, 384), np.uint8)
+    sea[:, :, :56] = pixels[:, :, :56]
+    log, after = teach(save(tmp_path / "sea.tif", sea), tmp_path, squares(PANELS[3::2]), ["mud"] * 5)
+    mud = after == model_file.load(log.result.model).card.classes[-1].value
+    assert mud[:, 64:].mean() > 0.9 and mud[:, :48].mean() < 0.1
+
+
 def test_undrawn_ground_keeps_its_confidence(first_round, before, village, tmp_path):
     outputs = ("--out", tmp_path / "map.tif", "--confidence", tmp_path / "sure.tif")
     run("predict", "landcover", village, "--model", first_round[0].result.model, *outputs)

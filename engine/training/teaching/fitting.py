@@ -24,9 +24,9 @@ MIN_CENTRES, MAX_CENTRES, GROUND_CENTRES = 128, 384, 64
 MAX_EXAMPLES = 8000
 GROUND_WEIGHT, GROUND_WEIGHT_FOR_NEW, GROUND_SHARE = 100.0, 40.0, 0.5
 """All the undrawn ground counts as this many strokes, fewer if a class is new, and this share of those drawn."""
-CORRECTION_REACH = 0.35
+CORRECTION_REACH = 0.28
 """Ground within this cosine distance of a stroke may change. The starting model is mostly right about its classes."""
-MIN_REACH, MAX_REACH = 0.3, 0.7
+MIN_REACH, MAX_REACH = 0.25, 0.7
 """The same for a new class, which reaches further the more its strokes differ from each other."""
 EVERYWHERE = 3.0
 BEYOND = 0.08
@@ -44,6 +44,7 @@ def fit(examples: Examples, classes: DrawnClasses) -> Head:
     head = _projecting_head(examples, mixture(drawn, classes), own_centres + len(ground_centres))
     adds = any(classes.sources[each] is None for each in truth.unique().tolist())
     if not classes.only_drawn:
+        _centre_on_the_rest(head, drawn[:MAX_CENTRES], examples.ground)
         _stress_what_tells(head, drawn, truth, examples.ground)
     cells = torch.cat([head.embed(drawn.features), head.embed(ground.features)])
     head.centres.copy_(torch.cat([cells[:own_centres], cells[ground_centres]]))
@@ -115,6 +116,15 @@ def _projecting_head(examples: Examples, mixture: Tensor, centres: int) -> Head:
         axes = axes * scales * weight / total / (variances * scales**2).sum().sqrt()
         project.load_state_dict({"weight": axes.T, "bias": -mean @ axes})
     return head
+
+
+def _centre_on_the_rest(head: Head, drawn: Cells, ground: Cells) -> None:
+    """Directions from the mean of all the ground would be noise where the drawn class is most of it, as a sea is."""
+    cells = head.project(ground.features)
+    distances = torch.cdist(cells, head.project(drawn.features)).amin(1) + 1e-6
+    origin = F.normalize((distances / distances.quantile(0.9)).clamp_max(1) ** 4, p=1, dim=0) @ cells
+    for project, own in zip(head.projections, origin.split([kept for _, kept in head.widths]), strict=True):
+        project.get_parameter("bias").sub_(own)
 
 
 def _stress_what_tells(head: Head, drawn: Cells, truth: Tensor, ground: Cells) -> None:
