@@ -26,13 +26,16 @@ def qgis(folder: Path) -> None:
     tile, small = mosaic(folder, 1500), _small_tiles(folder, 200)
     same_area = mosaic(folder, round(512 * len(small) ** 0.5))
     for task in TASKS:
-        jobs: list[Job] = [("click", task, {"INPUT": tile, **TEMPORARY})] * 5
-        jobs.append(("qgis_process", task, {"INPUT": tile, "OUTPUT": folder / "out.tif"}))
-        jobs += [("batch", task, {"INPUT": each, "OUTPUT": f"{each}.out.tif"}) for each in (same_area, *small)]
+        fast = {"MODEL": "fast"}
+        jobs: list[Job] = [("click", task, {"INPUT": tile, "MODEL": "accurate", **TEMPORARY})] * 3
+        jobs += [("click", task, {"INPUT": tile, **fast, **TEMPORARY})] * 5
+        jobs.append(("qgis_process", task, {"INPUT": tile, "OUTPUT": folder / "out.tif", **fast}))
+        jobs += [("batch", task, {"INPUT": each, "OUTPUT": f"{each}.out.tif", **fast}) for each in (same_area, *small)]
         laps = in_qgis(folder, jobs)
-        warm, (cold, one), many = statistics.median(laps[:5]), laps[5:7], sum(laps[7:])
-        print(f"{task}, a 1500 px tile: {warm:.2f} s warm, click to layer; {cold:.1f} s through qgis_process")
-        print(f"{task}, {len(small)} tiles of 512 px: {many:.1f} s, {one / many:.2f} times as fast as one raster")
+        warm, (cold, one), many = statistics.median(laps[3:8]), laps[8:10], sum(laps[10:])
+        print(f"{task}:accurate, a 1500 px tile: {statistics.median(laps[:3]):.2f} s warm, click to layer")
+        print(f"{task}:fast, that tile: {warm:.2f} s warm; {cold:.1f} s through qgis_process")
+        print(f"{task}:fast, {len(small)} tiles of 512 px: {many:.1f} s, {one / many:.2f} times as fast as one raster")
 
 
 def tools(folder: Path) -> None:

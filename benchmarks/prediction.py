@@ -1,5 +1,6 @@
 """Prediction through the command line: speed, where the time goes, and memory."""
 
+import itertools
 import time
 from collections import Counter
 from contextlib import closing
@@ -10,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import yardstick
 from benchmarks.measure import TASKS, best_seconds, command, mosaic, shipped
+from engine.defaults import TIERS
 from engine.inference.segmenter import Segmenter
 from engine.inference.stream import Stream
 from engine.inference.tile_reader import read_tile
@@ -23,12 +25,13 @@ from engine.runtimes.torch_runtime import TorchRuntime
 def speed(folder: Path) -> None:
     image, pace = mosaic(folder, 9000), yardstick.megapixels_a_second()
     print(f"Yardstick: {pace:.2f} MP/s")
-    for task in TASKS:
-        seconds = command("predict", task, image, "--out", folder / "out.tif", "--device", "cpu").seconds
-        rate = 81 / seconds
-        print(f"{task}, 81 MP, file to file: {seconds:.1f} s, {rate:.2f} MP/s, {rate / pace:.1f} times the yardstick")
-        cold = command("predict", task, mosaic(folder, 1500), "--out", folder / "out.tif", "--device", "cpu").seconds
-        print(f"{task}, a 1500 px tile, cold: {cold:.1f} s")
+    for tier, task in itertools.product(TIERS, TASKS):
+        options = ("--out", folder / "out.tif", "--device", "cpu", "--model", tier)
+        cost = command("predict", task, image, *options)
+        seconds, rate = cost.seconds, 81 / cost.seconds
+        print(f"{task}:{tier}, 81 MP, file to file: {seconds:.1f} s, {rate / pace:.1f} times the yardstick")
+        cold = command("predict", task, mosaic(folder, 1500), *options).seconds
+        print(f"{task}:{tier}: {cost.megabytes:.0f} MB at the peak; a 1500 px tile, cold: {cold:.1f} s")
 
 
 def stages(folder: Path) -> None:
@@ -78,7 +81,7 @@ def scale(folder: Path) -> None:
     for task in TASKS:
         peaks = []
         for side in (6000, 20000):
-            arguments = (task, mosaic(folder, side), "--out", folder / "out.tif", "--device", "cpu")
+            arguments = (task, mosaic(folder, side), "--out", folder / "out.tif", "--device", "cpu", "--model=fast")
             (folder / "out.gpkg").unlink(missing_ok=True)
             plain, both = (
                 command("predict", *arguments),

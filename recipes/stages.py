@@ -77,14 +77,16 @@ ROADS = Stage(
     _shares("traced=17 towns=13 vegas=12 shanghai=8 massachusetts=7 more-roads=19 dubai=8 usa=11 drone=4 roofs=3"),
     {"steps": 2400, "learning_rate": 0.0016, "augment": 0.9, "grey": 0.1},
 )  # fmt: skip
+FAST = {"crop": 320, "batch": 6, "encoder_rate": 0.9, "augment": 0.65, "synthesis": 0.8}
+"""A small network underfits the full augmentation. Crops are larger, as it sees no windows' edges in use."""
 FAST_LANDCOVER = Stage(
     "landcover-fast", "gib-rss", LANDCOVER.name, "distilled",
-    _shares("roofs=14 towns=11 massachusetts-roofs=5 traced=10 vegas=10 shanghai=10 massachusetts=9 dubai=10 usa=15 "
-            "drone=10"),
-    {"steps": 5400, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 3, "settings": {"encoder": "mobilenet"}},
+    _shares("roofs=18 towns=12 massachusetts-roofs=7 traced=9 vegas=10 shanghai=8 massachusetts=8 dubai=10 usa=13 "
+            "drone=8"),
+    FAST | {"steps": 5400, "seed": 3, "settings": {"encoder": "mobilenet"}},
 )  # fmt: skip
 FAST_ROADS = Stage(
-    "roads-fast", "hns-gnn", ROADS.name, "distilled-roads", ROADS.shares,
-    ROADS.settings | {"steps": 3400, "crop": 320, "batch": 6, "encoder_rate": 0.9, "seed": 1,
-                      "settings": {"encoder": "mobilenet"}},
+    "roads-fast", "hns-gnn", "roads-fast-seed", "distilled-roads",
+    _shares("traced=15 towns=11 vegas=10 shanghai=7 massachusetts=3 more-roads=33 dubai=7 usa=9 drone=3 roofs=2"),
+    FAST | {"steps": 2700, "learning_rate": 0.0013, "grey": 0.2, "seed": 1},
 )  # fmt: skip

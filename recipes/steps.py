@@ -38,7 +38,7 @@ class Recipe:
         return {
             "tokens": self.see_with_dinov2,
             "probed": self.label_by_probe,
-            "landcover-seed": self.seed_land_cover,
+            "landcover-seed": partial(self.seed, "landcover", "landcover-seed"),
             **train(stages.GROUND),
             **train(stages.OUTLINES),
             "taught": partial(self.label_land_cover, stages.OUTLINES.name, "taught"),
@@ -48,6 +48,7 @@ class Recipe:
             "distilled": partial(self.label_land_cover, stages.LANDCOVER.name, "distilled"),
             **train(stages.FAST_LANDCOVER),
             "distilled-roads": self.label_roads,
+            "roads-fast-seed": partial(self.seed, "roads", "roads-fast-seed"),
             **train(stages.FAST_ROADS),
             "weights": self.write_weights,
         }
@@ -92,8 +93,8 @@ class Recipe:
                 sets = teacher.with_roads(labeller.logits(pixels, valid, metres)[0].numpy(), known, sets)
             add_image(source, sets, self.work / "distilled-roads")
 
-    def seed_land_cover(self) -> None:
-        model_file.save(seeds.released("landcover", self.work), self._model("landcover-seed"))
+    def seed(self, task: str, name: str) -> None:
+        model_file.save(seeds.released(task, self.work), self._model(name))
 
     def seed_roads(self) -> None:
         donor = model_file.load(self._model(stages.OUTLINES.name))
