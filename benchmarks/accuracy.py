@@ -1,15 +1,17 @@
-"""Scores on val: what lower precision costs, and what each of the papers' parts adds."""
+"""What lower precision costs on val, and what each of the papers' parts adds abroad."""
 
-import statistics
+import itertools
 from pathlib import Path
 
 import torch
 
+from benchmarks.maps import ABROAD, scores
 from benchmarks.measure import DATA, command, shipped
 from engine.datasets.folder import read_split
 from engine.evaluation.model_scores import Evaluation, evaluate
-from engine.inference.segmenter import Segmenter
+from engine.inference.segmenter import Segmenter, load_segmenter
 from engine.models import file as model_file
+from engine.networks.registry import ARCHITECTURES
 from engine.progress import Progress
 from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
@@ -18,19 +20,24 @@ DATASETS = {
     "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),
     "roads": ("massachusetts-roads",),
 }
-STEPS = 350
-WHOLE = {"whole": [], "whole, with another seed": ["--seed", "1"]}
+STEPS, SEEDS = 600, (0, 1)
 ABLATIONS = {
-    ("gib-rss", "dubai-landcover"): WHOLE | {
-        "no bottleneck or views": ["--set", "bottleneck=false", "node_view=false", "edge_view=false"],
-        "no graph blocks": ["--set", "graph_layer=none"],
+    "gib-rss": {
+        "whole": [],
+        "no bottleneck or views": ["bottleneck=false", "node_view=false", "edge_view=false"],
+        "no graph blocks": ["graph_layer=none"],
     },
-    ("hns-gnn", "massachusetts-roads"): WHOLE | {
-        "SG: no latent stream": ["--set", "latent_stream=false"],
-        "border heads not supervised": ["--set", "border=0", "consistency=0"],
-        "BU: no border heads or streams": ["--set", "levels=0"],
+    "hns-gnn": {
+        "whole": [],
+        "SG: no latent stream": ["latent_stream=false"],
+        "border heads not supervised": ["border=0", "consistency=0"],
+        "BU: no border heads or streams": ["levels=0"],
     },
-}  # fmt: skip
+}
+TRAINED_ON = {
+    "landcover": ("world-landcover", "mixed-landcover", "dubai-landcover"),
+    "roads": ("world-landcover", "massachusetts-roads"),
+}
 
 
 def precision(_folder: Path) -> None:
@@ -48,15 +55,17 @@ def ablations(folder: Path) -> None:
     if not DATA.is_dir():
         print(f"Not measured: there is no {DATA}.")
         return
-    for (architecture, name), variants in ABLATIONS.items():
-        for number, (variant, options) in enumerate(variants.items()):
-            out = folder / f"{architecture}-{number}"
-            recipe = ["--data", DATA / name, "--steps", STEPS, "--augment", 0.5, "--out", out]
-            command("train", "--model", architecture, *recipe, *options)
-            found = _scored(out / "model.safetensors", name, torch.float32)
-            iou = found.pooled.classes["road"].iou if architecture == "hns-gnn" else found.pooled.mean_iou
-            outline = statistics.fmean(each[2] for each in found.boundary_f.values())
-            print(f"{architecture}, {variant}: IoU {iou:.3f}, boundary F at 2 px {outline:.3f}")
+    for architecture, variants in ABLATIONS.items():
+        task = ARCHITECTURES[architecture].task
+        for (number, (variant, settings)), seed in itertools.product(enumerate(variants.items()), SEEDS):
+            out = folder / f"{architecture}-{number}-{seed}"
+            recipe = ["--steps", STEPS, "--pixel-size", 0.5, 1, "--seed", seed, "--out", out]
+            data = ["--data", *(DATA / name for name in TRAINED_ON[task])]
+            command("train", "--model", architecture, *data, *recipe, *(f"--set={each}" for each in settings))
+            model = load_segmenter(out / "model.safetensors", "auto", Progress())
+            sets = {name: scored for name, (of_task, scored) in ABROAD.items() if of_task == task}
+            ious = (f"{name} {scores(model, f'abroad/{name}').classes[each].iou:.3f}" for name, each in sets.items())
+            print(f"{architecture}, {variant}, seed {seed}:", ", ".join(ious))
 
 
 def _scored(model: Path, dataset: str, numbers: torch.dtype) -> Evaluation:

@@ -17,6 +17,7 @@ from engine.memory import return_memory
 from engine.parallel import MAX_THREADS, ordered_map
 from engine.progress import Progress
 from engine.rasters.cache import block_cache, rows_that_fit
+from engine.rasters.detail import is_enlarged
 from engine.rasters.imagery import Imagery
 from engine.rasters.result import NODATA
 from engine.tasks.task import Layer
@@ -40,7 +41,10 @@ class Stream:
         self.imagery, self.segmenters, self.area, self.card = imagery, segmenters, area, segmenters[0].card
         self.window = area.window if area else window or imagery.grid.window
         self.pixel_size_m = imagery.pixel_size_m(self.window)
-        self.scales = scales(self.pixel_size_m, self.card.pixel_size_m)
+        finest, coarsest = self.card.pixel_size_m
+        if self.pixel_size_m and finest < coarsest and not segmenters[0].task.gains_from_enlargement:
+            finest = coarsest if is_enlarged(imagery, coarsest / max(self.pixel_size_m)) else finest
+        self.scales = scales(self.pixel_size_m, (finest, coarsest))
 
     @property
     def place(self) -> str:

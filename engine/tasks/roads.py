@@ -30,6 +30,7 @@ class Roads(Task):
     fixed_classes = ROAD_CLASSES
     scored_layer = "confidence"
     thresholds = sorted(range(5, 96), key=lambda each: abs(each - 50))
+    gains_from_enlargement = False
     has_network = True
 
     def legends(self, card: ModelCard) -> dict[Layer, Legend]:

@@ -35,6 +35,8 @@ class Task(ABC):
     """What a model's scores are counted from."""
     thresholds: Sequence[int] = (50,)
     """The percentages that validation chooses a model's threshold from. The first wins a tie."""
+    gains_from_enlargement: bool = True
+    """Small roofs come out better from an enlarged image. If not, one is mapped at the size that it came from."""
     has_network: bool = False
     """Whether its maps are also scored as networks of lines."""
 
