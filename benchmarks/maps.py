@@ -19,6 +19,7 @@ from engine.jobs import predict_array
 from engine.metrics.counts import Scores
 from engine.models.catalogue import CATALOGUE
 from engine.progress import Progress
+from engine.rasters.result import NODATA
 from recipes.stages import SCORED
 
 ABROAD = {
@@ -67,10 +68,11 @@ def exposure(_folder: Path) -> None:
         agreement: dict[str, list[float]] = {name: [] for name in EXPOSURES}
         for sample in samples:
             with sample.open() as imagery:
-                pixels = imagery.dataset.read((1, 2, 3))[:, :512, :512]
+                pixels = imagery.dataset.read((1, 2, 3), masked=True)[:, :512, :512]
             clean = _land_cover(pixels, sample.pixel_size_m, tier)
             for name, change in EXPOSURES.items():
-                agreement[name].append((_land_cover(change(pixels), sample.pixel_size_m, tier) == clean).mean())
+                same = _land_cover(change(pixels), sample.pixel_size_m, tier) == clean
+                agreement[name].append(same[clean != NODATA].mean())
         for name, shares in agreement.items():
             print(
                 f"{tier}, {name}: {statistics.fmean(shares):.1%} as on the clean photo, and {min(shares):.1%} at worst"

@@ -73,7 +73,7 @@ LANDCOVER = Stage(
     {"steps": 2800, "learning_rate": 0.0014, "seed": 2},
 )  # fmt: skip
 ROADS = Stage(
-    "roads-accurate", "hns-gnn", "roads-seed", "taught",
+    "roads-accurate-broad", "hns-gnn", "roads-seed", "taught",
     _shares("traced=17 towns=13 vegas=12 shanghai=8 massachusetts=7 more-roads=19 dubai=8 usa=11 drone=4 roofs=3"),
     {"steps": 2400, "learning_rate": 0.0016, "augment": 0.9, "grey": 0.1},
 )  # fmt: skip
@@ -86,7 +86,14 @@ FAST_LANDCOVER = Stage(
     FAST | {"steps": 5400, "seed": 3, "settings": {"encoder": "mobilenet"}},
 )  # fmt: skip
 FAST_ROADS = Stage(
-    "roads-fast", "hns-gnn", "roads-fast-seed", "distilled-roads",
+    "roads-fast-broad", "hns-gnn", "roads-fast-seed", "distilled-roads",
     _shares("traced=15 towns=11 vegas=10 shanghai=7 massachusetts=3 more-roads=33 dubai=7 usa=9 drone=3 roofs=2"),
     FAST | {"steps": 2700, "learning_rate": 0.0013, "grey": 0.2, "seed": 1},
 )  # fmt: skip
+# Only Massachusetts' labels follow a road under trees, and without a finish on them networks come out in pieces.
+JOINED = _shares("more-roads=58 traced=11 towns=9 vegas=7 shanghai=5 dubai=5 usa=5")
+FINISH = {"learning_rate": 0.0007, "augment": 0.5, "synthesis": 0.6, "zoom": 1.05, "seed": 5}
+JOINED_ROADS = Stage("roads-accurate", "hns-gnn", ROADS.name, "distilled-roads", JOINED, FINISH | {"steps": 520})
+JOINED_FAST_ROADS = Stage(
+    "roads-fast", "hns-gnn", FAST_ROADS.name, "distilled-roads", JOINED, FAST | FINISH | {"steps": 900, "grey": 0.25}
+)

@@ -50,6 +50,8 @@ class Recipe:
             "distilled-roads": self.label_roads,
             "roads-fast-seed": partial(self.seed, "roads", "roads-fast-seed"),
             **train(stages.FAST_ROADS),
+            **train(stages.JOINED_ROADS),
+            **train(stages.JOINED_FAST_ROADS),
             "weights": self.write_weights,
         }
 
@@ -111,6 +113,10 @@ class Recipe:
             model = replace(model, card=replace(model.card, training=plan.recipe()))
             if stage is not stages.GROUND:
                 teacher.calibrate(model, [Path(each) for each in plan.val or ()])
+        else:
+            offset = teacher.border_offset(model, [Path(each) for each in plan.val or ()])
+            model.network.get_parameter("levels.2.border.head.conv.bias").detach().add_(offset)
+            progress.note(f"borders: offset {offset:.2f}")
         model_file.save(model, self._model(stage.name))
 
     def write_weights(self) -> None:

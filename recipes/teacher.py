@@ -9,12 +9,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
+from rasterio.windows import Window
 from torch import Tensor
 
 from engine.datasets.folder import read_split
 from engine.models.file import Model
 from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
+from engine.tasks.losses import border_of
 from recipes.labels import ANYTHING, BITS, BLOCK, BUILDING, ROAD, Sets
 from recipes.sources import CLASSES, Source
 
@@ -98,6 +100,27 @@ def calibrate(model: Model, datasets: Sequence[Path]) -> None:
     for index, ious in outlined.items():
         biases[index] += offsets[ious.argmax()]
         print(f"{CLASSES[index]}: offset {offsets[ious.argmax()]:.2f}", flush=True)
+
+
+@torch.inference_mode()
+def border_offset(model: Model, datasets: Sequence[Path]) -> float:
+    """What the finest border head's logit needs for its best F1 on val. Few labels know a road's edge, so it is shy."""
+    runtime, offsets = TorchRuntime(copy.deepcopy(model), Device()), torch.arange(-1, 3, 0.125)
+    hits, total = torch.zeros(2, len(offsets))
+    for split in (read_split(folder, "val") for folder in datasets):
+        allowed = torch.from_numpy(split.scheme.allowed(model.card.classes))
+        for sample in split.samples:
+            patch, labels = sample.read(Window(0, 0, *(min(side, 512) // 32 * 32 for side in sample.shape[::-1])))
+            other, road = allowed[torch.from_numpy(labels).long()][None, None].unbind(-1)
+            truth, unknown = (
+                F.max_pool2d(each.float(), 2)[0, 0] > 0 for each in (border_of(~other, other != road), other == road)
+            )
+            found = (
+                runtime.logits(torch.from_numpy(patch.pixels)[None], borders=True)[0, 1].cpu() > -offsets[:, None, None]
+            ) & ~unknown
+            hits += (found & truth).sum((1, 2))
+            total += found.sum((1, 2)) + (truth & ~unknown).sum()
+    return offsets[(hits / total).argmax()].item()
 
 
 def zoom_for(source: Source, known: Sets) -> float:

@@ -1,9 +1,9 @@
 """Telling a raster that was enlarged from a coarser one, such as a web map past its last zoom level."""
 
 import itertools
-import math
 
 import numpy as np
+from numpy.typing import NDArray
 from rasterio.windows import Window
 
 from engine.rasters.imagery import Imagery
@@ -18,21 +18,25 @@ MAX_FINE_POWER = 0.026
 
 def is_enlarged(imagery: Imagery, factor: float) -> bool:
     """Whether it shows nothing that pixels `factor` times as large would not."""
-    return ENLARGEMENTS[0] <= factor <= ENLARGEMENTS[1] and fine_power(imagery, factor) < MAX_FINE_POWER
-
-
-def fine_power(imagery: Imagery, factor: float) -> float:
-    """The power of detail that is too fine for the coarse pixels, against that of the finest that they can show."""
     side, (height, width) = round(SIDE * factor), imagery.dataset.shape
-    if side > min(height, width):
-        return math.inf
-    taper, power = np.outer(*[np.hanning(side)] * 2), np.zeros((side, side // 2 + 1))
+    if not ENLARGEMENTS[0] <= factor <= ENLARGEMENTS[1] or side > min(height, width):
+        return False
     rows, columns = (np.linspace(0, each - side, SQUARES + 2, dtype=int)[1:-1].tolist() for each in (height, width))
-    for row, column in itertools.product(rows, columns):
-        patch = imagery.read(Window(column, row, side, side))
-        if patch.valid.all():
-            grey = patch.pixels[:3].mean(0)
-            power += np.abs(np.fft.rfft2((grey - grey.mean()) * taper)) ** 2
+    patches = (imagery.read(Window(column, row, side, side)) for row, column in itertools.product(rows, columns))
+    squares = np.array([patch.pixels[:3].mean(0) for patch in patches if patch.valid.all() and np.ptp(patch.pixels)])
+    return len(squares) > 0 and (_repeats_rows(squares, factor) or _lacks_fine_detail(squares, factor))
+
+
+def _repeats_rows(squares: NDArray, factor: float) -> bool:
+    """As enlarging by the nearest neighbour does."""
+    return bool((~np.diff(squares, axis=1).any(2)).mean() > 0.9 * (1 - 1 / factor))
+
+
+def _lacks_fine_detail(squares: NDArray, factor: float) -> bool:
+    """Compares the power of what is too fine for the coarse pixels with that of the finest that they can show."""
+    side = squares.shape[1]
+    tapered = (squares - squares.mean((1, 2), keepdims=True)) * np.outer(*[np.hanning(side)] * 2)
+    power = np.square(np.abs(np.fft.rfft2(tapered))).sum(0)
     cycles = np.maximum(np.abs(np.fft.fftfreq(side))[:, None], np.fft.rfftfreq(side)) * factor
     fine, shown = (power[(low < cycles) & (cycles < high)].mean() for low, high in ((0.62, 0.9), (0.3, 0.5)))
-    return fine / shown if shown else math.inf
+    return bool(fine < MAX_FINE_POWER * shown)

@@ -15,11 +15,11 @@ def ground(side):
 
 
 @pytest.mark.parametrize("factor", [2, 3.3])
-@pytest.mark.parametrize("enlarged", [False, True])
+@pytest.mark.parametrize("enlarged", [None, Image.Resampling.BICUBIC, Image.Resampling.NEAREST])
 def test_an_enlarged_image_is_told_from_a_fine_one(factor, enlarged, tmp_path):
     side = round(120 * factor)
-    picture = ground(120).resize((side, side), Image.Resampling.BICUBIC) if enlarged else ground(side)
+    picture = ground(120).resize((side, side), enlarged) if enlarged is not None else ground(side)
     with rasterio.open(tmp_path / "a.tif", "w", "GTiff", side, side, 3, dtype="uint8") as out:
         out.write(np.stack([np.asarray(picture)] * 3))
     with Imagery(str(tmp_path / "a.tif")) as imagery:
-        assert is_enlarged(imagery, factor) == enlarged
+        assert is_enlarged(imagery, factor) == (enlarged is not None)

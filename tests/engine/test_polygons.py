@@ -65,7 +65,11 @@ def test_land_cover_layers(scene, tmp_path):
     polygons, fields = read_layer(tmp_path / "out.gpkg", "landcover")
     assert fields["area_m2"] == pytest.approx(shapely.area(polygons))
     assert fields["area_m2"].min() >= 20
-    assert set(zip(fields["class"], fields["name"], strict=True)) >= {(1, "building"), (3, "vegetation"), (4, "water")}
+    assert set(zip(fields["class"], fields["name"], strict=True)) >= {
+        (1, "building"),
+        (3, "low vegetation"),
+        (4, "water"),
+    }
     assert shapely.total_bounds(polygons).tolist() == [500_000, 5_000_000 - 384, 500_384, 5_000_000]
     table = read_layer(tmp_path / "out.gpkg", "landcover_summary")[1]
     assert table["percent"].sum() == pytest.approx(100)
