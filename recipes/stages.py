@@ -37,16 +37,18 @@ class Stage:
     """Other fields of the plan."""
 
     def plan(self, data: Path, work: Path) -> Plan:
-        fields = {"synthesis": 1.0, "zoom": 1.2, "encoder_rate": 0.6} | TASKS[self.architecture] | self.settings
+        fields: dict[str, Any] = {"synthesis": 1.0, "zoom": 1.2, "encoder_rate": 0.6}
+        fields |= TASKS[self.architecture] | self.settings
         favour = {name: factor for name, factor in FAVOUR.items() if name.partition("/")[0] in self.shares}
         if self.architecture == "hns-gnn":
             favour = {name: factor for name, factor in favour.items() if "*" in name}
             favour |= {f"{group}/road": 2 for group in self.shares}
+        fields |= {"val": [str(data / name) for name in fields["val"]], "favour": favour}
         return Plan(
             self.architecture,
             [str(work / self.labels / group) for group in self.shares],
             list(self.shares.values()),
-            **fields | {"val": [str(data / name) for name in fields["val"]], "favour": favour},
+            **fields,
             start=str(work / f"{self.start}.safetensors"),
         )
 
