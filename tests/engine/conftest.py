@@ -53,3 +53,10 @@ def clean_roads(pixels, tmp_path_factory):
         roads = result.read(1)
     assert 0.03 < roads.mean() < 0.2
     return roads
+
+
+@pytest.fixture
+def in_float32(monkeypatch):
+    """Also on a CPU that has bfloat16, for comparisons that its rounding would blur."""
+    monkeypatch.setattr("torch.cpu.get_capabilities", dict)
+    monkeypatch.setattr("engine.inference.segmenter._kept", lambda *_: [])

@@ -201,9 +201,7 @@ def test_the_first_datasets_lose_no_more_than_their_labels_excuse(model):
 @pytest.mark.parametrize(
     ("task", "data", "least"), [("roads", "massachusetts-roads", 0.585), ("landcover", "dubai-landcover", 0.525)]
 )
-def test_shipped_weights_on_real_imagery(task, data, least, shared_data, monkeypatch):
-    # APLS jumps with one broken road, so every machine must round alike.
-    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+def test_shipped_weights_on_real_imagery(task, data, least, shared_data, in_float32):
     scores = run("evaluate", "--model", task, "--data", shared_data / data, "--json").json
     found = scores["classes"]["road"]["iou"] if task == "roads" else scores["mean_iou"]
     stored = model_file.load(shipped(task)).card.scores[data]

@@ -75,7 +75,7 @@ def test_a_cluster_survives_a_killed_worker_and_resumes(strip, tmp_path):
 
 
 @pytest.mark.parametrize("task", ["landcover", "roads"])
-def test_the_onnx_export_gives_the_engines_map(task, pixels, tmp_path):
+def test_the_onnx_export_gives_the_engines_map(task, pixels, tmp_path, in_float32):
     run("export", "--model", task, "--size", 384, "--out", tmp_path / "model.onnx")
     run("predict", task, save(tmp_path / "in.tif", pixels), "--out", tmp_path / "out.tif", "--device", "cpu")
     (probability,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(
