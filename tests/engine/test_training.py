@@ -175,6 +175,7 @@ def test_one_large_polygon_is_not_held_out_whole():
     shapes = np.array([shapely.box(0, 0, 300, 300), *(shapely.box(x, 400, x + 10, 410) for x in range(0, 80, 20))])
     (labels,) = hold_out([shapes], [np.zeros(5, np.uint8)])
     assert all(shapely.intersects(labels.polygons(each), shapes[0].buffer(-1)).any() for each in ("train", "val"))
+    assert shapely.area(labels.polygons("train")).sum() > shapely.area(labels.polygons("val")).sum() > 0
 
 
 def test_road_lines_are_labels_only_inside_their_area(scene, tmp_path):
