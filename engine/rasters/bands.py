@@ -9,6 +9,7 @@ from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
 
 from engine.errors import InputError
+from engine.rasters.band_order import is_red_first
 from engine.rasters.names import words_in
 
 COLOURS = ("red", "green", "blue")
@@ -87,19 +88,12 @@ def _colour_bands(
     left = [band for band in dataset.indexes if band not in others or band <= 3]
     if len(left) < 3:
         return (1,)
-    if len(left) == 3 or (len(left) == 4 and (dataset.dtypes[0] == "uint8" or _is_red_first(sample(left)))):
+    if len(left) == 3 or (len(left) == 4 and (dataset.dtypes[0] == "uint8" or is_red_first(sample(left)))):
         return 1, 2, 3
     raise InputError(
         f"{dataset.name} has {dataset.count} bands, and does not say which are red, green and blue. Name them "
         f"{NAME_THE_BANDS}. Satellites often have 3,2,1 of four bands and 5,3,2 of eight, and aerial photos 1,2,3."
     )
-
-
-def _is_red_first(sample: NDArray) -> bool:
-    """Of four bands, which satellites begin with blue. Blue is darker than red, or where haze lifts it, flatter."""
-    if not sample.size or sample[3].min() == sample[3].max():
-        return True  # the fourth is alpha, so this is a picture
-    return bool(sample[0].mean() > sample[2].mean() and sample[0].std() > 0.9 * sample[2].std())
 
 
 def _meaning(description: str) -> str | None:

@@ -13,6 +13,8 @@ LAG = 4
 """Pixels. Texture is measured this far apart, so that an enlarged photo still has some."""
 MIN_TEXTURE = 0.01
 """A share of the range. The smoothest of 177 aerial photos has 0.019."""
+MIN_LEVEL_SHARE = 0.22
+"""Of pixels, that equal their neighbour. A photo's grain leaves few that do."""
 MAX_OBJECT = 64
 """Pixels. Houses and trees on level ground are narrower on average, and a photo within a black collar is wider."""
 
@@ -32,7 +34,10 @@ def is_elevation(dataset: DatasetReader, sample: NDArray) -> bool:
         return True  # heights above the ground
     if values.size < 32 * 32:
         return False
-    low, quartile, high = np.percentile(values, (1, 25, 99))
+    low, tenth, quartile, high = np.percentile(values, (1, 10, 25, 99))
+    level = (np.diff(values) == 0).mean() > MIN_LEVEL_SHARE
+    if level and low <= max(1, 0.03 * high) and tenth < 0.1 * high:
+        return True  # the same, where the ground is a few steps above zero
     bends = np.abs(values[: -2 * LAG] - 2 * values[LAG:-LAG] + values[2 * LAG :])
     if sample.dtype == np.uint8:
         # A photo that fills 8 bits has edges, even if most of it is calm water.

@@ -65,12 +65,13 @@ def test_bands_are_found_by_wavelength(key, domain, unit, pixels, tmp_path):
         (HOUSES.astype("float32"), {}),
         ((100 * HOUSES).astype("uint16"), {}),
         ((5 * HOUSES).astype("uint8"), {}),
+        ((5 * HOUSES + 1 + 2 * HILLS).astype("uint8"), {}),
         ((2000 * (HILLS - 0.5)).clip(0).astype("int16"), {}),
         (RNG.integers(0, 255, (64, 64), "uint8"), {"units": ["metre"]}),
     ],
     ids=[
         "metres", "mountains", "whole metres", "8 bits", "0 to 1", "surface", "above ground", "centimetres",
-        "steps of 0.2 m", "coast", "unit",
+        "steps of 0.2 m", "ground above zero", "coast", "unit",
     ],
 )  # fmt: skip
 def test_an_elevation_model_is_no_photo(heights, marks, tmp_path):
