@@ -1,9 +1,10 @@
 """Writing layers into a GeoPackage, all or none, beside the layers that it already has."""
 
-import hashlib
+import os
 import sqlite3
 import tempfile
 import warnings
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
@@ -22,6 +23,7 @@ from engine.vectors import layer_seals
 
 MAX_PIXELS = 2.5e9
 BATCH_BYTES = 16 << 20
+LOCKS = 64
 BUSY_SECONDS = 30
 SQLITE_HEADER = b"SQLite format 3\0"
 STYLE_TEXTS = (
@@ -144,7 +146,9 @@ def check(path: Path, pixels: int, layers: Sequence[str]) -> None:
 @contextmanager
 def updating(path: Path, grid: Grid) -> Iterator[GeoPackage]:
     """Layers that are written replace LandGraph's own untouched ones of their names, and all others stay."""
-    lock = Path(tempfile.gettempdir(), f"landgraph-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]}.lock")
+    # A lock file cannot safely be removed, so a user's GeoPackages share a few.
+    user, share = (zlib.crc32(os.fsencode(each)) for each in (os.path.expanduser("~"), path.resolve()))
+    lock = Path(tempfile.gettempdir(), f"landgraph-{user:x}-{share % LOCKS}.lock")
     try:
         with FileLock(lock):
             adding = _can_add_to(path)
