@@ -33,8 +33,8 @@ from .client import Cancelled
 from .resources import tr
 
 MAX_WEB_PIXELS, MAX_EXPORT_PIXELS = 250e6, 4e9
-MARGIN = 64
-"""Context exported around the area, in pixels."""
+MARGIN, MAPPING_MARGIN = 64, 520
+"""Context exported around the area, in the model's pixels. With the wider one, it maps as the whole layer would."""
 REQUEST_SIDE, TILES_SIDE = 1000, 1792
 """Pixels read at a time: one picture that any WMS allows, or enough tiles to keep QGIS's connections busy."""
 _PALETTE, _RED, _GREEN, _BLUE = 2, 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
@@ -85,21 +85,26 @@ class RasterSource:
 
     @contextmanager
     def exported(
-        self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback
+        self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback, margin: int = MARGIN
     ) -> Iterator[str]:
-        path = self._export(area, pixel_size_m, feedback)
+        path = self._export(area, pixel_size_m, feedback, margin)
         try:
             yield path
         finally:
             os.remove(path)
+            os.remove(f"{path}.aux.xml")
 
-    def _export(self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback) -> str:
+    def _export(
+        self, area: QgsRectangle | None, pixel_size_m: float, feedback: QgsProcessingFeedback, margin: int = 0
+    ) -> str:
         """Write the layer, or its part around `area`, to a temporary GeoTIFF."""
         provider = QgsProviderRegistry.instance().createProvider(*self._address)
         area = self.extent if area is None else area.intersect(self.extent)
         if area.isEmpty():
             raise QgsProcessingException(tr("The area does not overlap the raster. Check both."))
-        extent, columns, rows = self._snapped(area, self._steps(area, pixel_size_m))
+        steps = self._steps(area, pixel_size_m)
+        reduction = max(1, self._web_steps(area, pixel_size_m, [])[0] / steps[0]) if self.crs.isValid() else 1
+        extent, columns, rows = self._snapped(area, steps, math.ceil(margin * reduction))
         limit = MAX_EXPORT_PIXELS if self._has_grid else MAX_WEB_PIXELS
         if columns * rows > limit:
             message = tr(
@@ -130,9 +135,15 @@ class RasterSource:
         if failed or (fetching.errors() and not self.is_web):
             message = tr("QGIS could not read '{layer}', or the disk is full. Check that the layer draws on the map.")
             raise QgsProcessingException(message.format(layer=self.name))
-        if provider.colorInterpretation(1) == _PALETTE:
-            # The export has the indices alone.
-            _write_palette(path, provider.colorTable(1))
+        whole = self.extent
+        lengths = (
+            extent.xMinimum() - whole.xMinimum(),
+            whole.yMaximum() - extent.yMaximum(),
+            whole.width(),
+            whole.height(),
+        )
+        place = [round(length / step) for length, step in zip(lengths, steps * 2)]
+        _write_sidecar(path, place, provider.colorTable(1) if provider.colorInterpretation(1) == _PALETTE else [])
         if self.is_web:
             self._check_coverage(path, feedback)
         return path
@@ -157,14 +168,14 @@ class RasterSource:
         step = max((each for each in native if each <= 1.3 * min(across, down)), default=min(native))
         return step, step
 
-    def _snapped(self, area: QgsRectangle, steps: tuple[float, float]) -> tuple[QgsRectangle, int, int]:
+    def _snapped(self, area: QgsRectangle, steps: tuple[float, float], margin: int) -> tuple[QgsRectangle, int, int]:
         """The area with a margin, on the layer's own grid."""
         whole, (across, down) = self.extent, steps
         x, y = whole.xMinimum(), whole.yMaximum()
-        left = max(math.floor((area.xMinimum() - x) / across) - MARGIN, 0)
-        top = max(math.floor((y - area.yMaximum()) / down) - MARGIN, 0)
-        right = max(min(math.ceil((area.xMaximum() - x) / across) + MARGIN, round(whole.width() / across)), left + 1)
-        bottom = max(min(math.ceil((y - area.yMinimum()) / down) + MARGIN, round(whole.height() / down)), top + 1)
+        left = max(math.floor((area.xMinimum() - x) / across) - margin, 0)
+        top = max(math.floor((y - area.yMaximum()) / down) - margin, 0)
+        right = max(min(math.ceil((area.xMaximum() - x) / across) + margin, round(whole.width() / across)), left + 1)
+        bottom = max(min(math.ceil((y - area.yMinimum()) / down) + margin, round(whole.height() / down)), top + 1)
         extent = QgsRectangle(x + left * across, y - bottom * down, x + right * across, y - top * down)
         return extent, right - left, bottom - top
 
@@ -183,12 +194,14 @@ class RasterSource:
             )
 
 
-def _write_palette(path: str, entries: list[QgsColorRampShader.ColorRampItem]) -> None:
+def _write_sidecar(path: str, place: list[int], entries: list[QgsColorRampShader.ColorRampItem]) -> None:
+    """What an export lacks: its column and row in the layer, the layer's size, and a palette's colours."""
     colours = {int(each.value): each.color.getRgb() for each in entries}
     rows = (colours.get(value, (0, 0, 0, 0)) for value in range(max(colours, default=0) + 1))
     table = "".join('<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*row) for row in rows)
     band = f'<PAMRasterBand band="1"><ColorInterp>Palette</ColorInterp><ColorTable>{table}</ColorTable></PAMRasterBand>'
-    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>", encoding="utf-8")
+    part = f'<Metadata><MDI key="LANDGRAPH_PART_OF">{" ".join(map(str, place))}</MDI></Metadata>'
+    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{part}{band if entries else ''}</PAMDataset>", encoding="utf-8")
 
 
 def _plain_path(layer: QgsRasterLayer) -> str | None:

@@ -12,7 +12,7 @@ from rasterio.windows import Window
 
 from engine.inference.segmenter import Block, Segmenter
 from engine.inference.tile_reader import read_tile
-from engine.inference.tiles import CENTRE, MARGIN, Tile, Tiling, scales, spans
+from engine.inference.tiles import CENTRE, MARGIN, Tile, Tiling, scales, spans_in_layer
 from engine.memory import return_memory
 from engine.parallel import MAX_THREADS, ordered_map
 from engine.progress import Progress
@@ -58,9 +58,12 @@ class Stream:
         # A row of tiles must fit the cache, unless that leaves it more margin than centre.
         centre = min(CENTRE, max(int(rows_that_fit(self.imagery.dataset) * self.scales[0]) - 2 * MARGIN, 2 * MARGIN))
         alignment = self.segmenters[0].runtime.alignment
+        left, top, width, height = self.imagery.place_in_layer
         return Tiling(
-            spans(rows, grid.height, self.scales[0], south_up, centre, alignment),
-            spans(columns, grid.width, self.scales[1], east_left, CENTRE, alignment),
+            spans_in_layer(rows, range(top, top + grid.height), height, self.scales[0], south_up, centre, alignment),
+            spans_in_layer(
+                columns, range(left, left + grid.width), width, self.scales[1], east_left, CENTRE, alignment
+            ),
         )
 
     def blocks(self, layers: Collection[Layer]) -> Generator[tuple[list[Block], float], None, None]:

@@ -7,7 +7,8 @@ from pieces of those same tiles, cut at multiples of the network's alignment, so
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from rasterio.windows import Window
@@ -47,6 +48,10 @@ class Span:
     def read(self) -> range:
         """The whole pixels that `extent` lies on."""
         return range(math.floor(self.extent[0]), math.ceil(self.extent[1]))
+
+    def moved(self, by: int) -> "Span":
+        keep, extent = range(self.keep.start + by, self.keep.stop + by), (self.extent[0] + by, self.extent[1] + by)
+        return replace(self, keep=keep, extent=extent)
 
     @property
     def keep_in_read(self) -> slice:
@@ -102,7 +107,9 @@ def scales(pixel_size_m: tuple[float, float] | None, known: tuple[float, float])
     if square and finest / TOLERANCE <= size <= coarsest * TOLERANCE:
         return 1.0, 1.0
     target = min(max(size, finest), coarsest)
-    return pixel_size_m[0] / target, pixel_size_m[1] / target
+    # Rounded, so that parts of a layer that are measured apart share one lattice.
+    down, across = (float(f"{each / target:.3g}") for each in pixel_size_m)
+    return down, across
 
 
 def spans(
@@ -123,6 +130,16 @@ def spans(
             low, high, start, stop = length - high, length - low, total - stop, total - start
         found.append(Span(range(low, high), (start * length / total, stop * length / total), stop - start, flipped))
     return found[::-1] if flipped else found
+
+
+def spans_in_layer(wanted: range, held: range, length: int, *how: Any) -> list[Span]:
+    """`spans`, where the raster holds only a part of a layer's axis: the layer's own, if it holds enough for them."""
+    found = [
+        each.moved(-held.start)
+        for each in spans(range(wanted.start + held.start, wanted.stop + held.start), length, *how)
+    ]
+    fits = all(each.read.start >= 0 and each.read.stop <= len(held) for each in found)
+    return found if fits else spans(wanted, len(held), *how)
 
 
 def _overlapping(total: int, centre: int, unit: int) -> tuple[np.ndarray, np.ndarray]:

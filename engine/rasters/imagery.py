@@ -18,6 +18,7 @@ from engine.rasters.options import ReadOptions
 from engine.rasters.source import SharedRaster
 from engine.rasters.stored_bands import StoredBands
 
+PART_TAG = "LANDGRAPH_PART_OF"
 SAME_SIZE = 1.1
 """A part of a raster keeps the whole's pixel size, and so maps as the whole does, unless they differ by more."""
 
@@ -73,6 +74,11 @@ class Imagery:
         whole = self.grid.pixel_size_m()
         part = whole and window and self.grid.cropped(window).pixel_size_m()
         return part if whole and part and np.abs(np.log(np.divide(part, whole))).max() > np.log(SAME_SIZE) else whole
+
+    @property
+    def place_in_layer(self) -> tuple[int, ...]:
+        """Its column and row in the layer that QGIS exported it from, and that layer's width and height."""
+        return tuple(map(int, self.dataset.tags().get(PART_TAG, f"0 0 {self.grid.width} {self.grid.height}").split()))
 
     def read(self, window: Window | None = None) -> Patch:
         stored = self._stored.read(window)

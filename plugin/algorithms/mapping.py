@@ -23,7 +23,7 @@ from qgis.core import (
 )
 
 from .. import client, models, settings, styling
-from ..raster_source import RasterSource
+from ..raster_source import MAPPING_MARGIN, RasterSource
 from ..resources import DEFAULTS, tr
 from ..vector_source import features_in, save_shapes
 from .base import Algorithm, Parameters, absolute, geopackage, load_vectors, number, style_on_load
@@ -162,7 +162,8 @@ class Mapping(Algorithm):
             except client.Unopenable:
                 self.refuse_output_over([self.source], request)
         steps, box = QgsProcessingMultiStepFeedback(2, feedback), None if area is None else area.boundingBox()
-        with self.source.exported(box, models.finest_pixel_m(self.task(), request["model"]), steps) as exported:
+        pixel_m = models.finest_pixel_m(self.task(), request["model"])
+        with self.source.exported(box, pixel_m, steps, MAPPING_MARGIN) as exported:
             steps.setCurrentStep(1)
             client.run("predict", {**request, "images": [exported]}, steps)
 

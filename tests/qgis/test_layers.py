@@ -73,6 +73,28 @@ def test_a_raster_that_only_qgis_can_read(scene, clean):
     assert (read(result) == clean).all() and QgsRasterLayer(result).extent() == box(0, 0, 384, 384)
 
 
+@pytest.mark.parametrize("metres", [1, 0.2])
+def test_an_extent_of_an_exported_layer_maps_as_the_whole_does(metres, scene):
+    bounds, side = box(0, 0, 1920 * metres, 384 * metres), "/vsimem/wide.tif"
+    wide = gdal.Translate(
+        side,
+        scene,
+        width=1920,
+        height=384,
+        outputBounds=(bounds.xMinimum(), bounds.yMaximum(), bounds.xMaximum(), bounds.yMinimum()),
+    )
+    for band, values in enumerate(np.tile(gdal.Open(scene).ReadAsArray(), 5), 1):
+        wide.GetRasterBand(band).WriteArray(values)
+    wide = None
+    whole = read(run("landcover", INPUT=QgsRasterLayer(side))["OUTPUT"])
+    part = read(
+        run("landcover", INPUT=QgsRasterLayer(side), EXTENT=box(1205 * metres, 0, 1505 * metres, 384 * metres))[
+            "OUTPUT"
+        ]
+    )
+    assert (part == whole[:, 1205:1505]).mean() > 0.99
+
+
 def picture(scene, crs, bounds, width=256, height=256):
     name = f"/vsimem/{uuid.uuid4()}.png"
     warped = gdal.Warp(
