@@ -53,7 +53,7 @@ class Dinov2:
         found, normalised = [], _normalise(x)
         for number, (qkv, out, expand, project) in enumerate(self.blocks, 1):
             query, key, value = F.linear(normalised, *qkv).unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-            x += F.linear(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2), *out)
+            x += F.linear(_attend(query, key, value).transpose(1, 2).flatten(2), *out)
             x += F.linear(F.gelu(F.linear(_normalise(x), *expand)), *project)
             normalised = _normalise(x)
             if number in after_blocks:
@@ -65,6 +65,12 @@ class Dinov2:
 def shared_dinov2(path: Path, depth: int, place: torch.device, dtype: torch.dtype) -> Dinov2:
     """One copy serves every model of a process."""
     return Dinov2(path, depth, place, dtype)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    if query.is_cpu:  # where the fused kernel takes twice as long on so few tokens
+        return (query @ key.mT).softmax(-1) @ value
+    return F.scaled_dot_product_attention(query, key, value, scale=1)
 
 
 def _normalise(x: Tensor) -> Tensor:
@@ -90,7 +96,7 @@ def _embedding(stored: safetensors.safe_open, patch: int) -> tuple[Tensor, Tenso
 
 
 def _block(stored: safetensors.safe_open, index: int) -> list[tuple[Tensor, Tensor]]:
-    """Four linear layers, with the layer norms' and layer scales' parameters folded in."""
+    """Four linear layers, with the layer norms, the layer scales and attention's own scale folded in."""
 
     def get(name: str) -> Tensor:
         return stored.get_tensor(f"encoder.layer.{index}.{name}").float()
@@ -103,8 +109,11 @@ def _block(stored: safetensors.safe_open, index: int) -> list[tuple[Tensor, Tens
         factor = get(f"{scale}.lambda1")
         return get(f"{layer}.weight") * factor[:, None], get(f"{layer}.bias") * factor
 
+    qkv = after_norm("norm1", *(f"attention.attention.{name}" for name in ("query", "key", "value")))
+    for part in qkv:
+        part[: len(part) // 3] /= HEAD_WIDTH**0.5
     return [
-        after_norm("norm1", *(f"attention.attention.{name}" for name in ("query", "key", "value"))),
+        qkv,
         scaled("attention.output.dense", "layer_scale1"),
         after_norm("norm2", "mlp.fc1"),
         scaled("mlp.fc2", "layer_scale2"),
