@@ -47,6 +47,11 @@ def vary(pixels: Tensor, strength: float, grey_share: float) -> Tensor:
     gain, stretched = (0.85 / (high - low + 1e-3)).clamp(1, 2.5)[..., None, None], sometimes(0.12)
     pixels = torch.where(stretched, pixels * gain - (low[..., None, None] * gain - 0.06).clamp(0) * uniform(), pixels)
 
+    # As satellite products are delivered: each band stretched alone, until bright ground is burnt out.
+    level, spread = pixels.mean((2, 3), keepdim=True), pixels[..., ::4, ::4].std((2, 3), keepdim=True)
+    balanced = (pixels - level) * ((0.1 + 0.2 * uniform()) / (spread + 1e-3)).clamp(0.7, 3.5) + 0.3 + 0.5 * uniform()
+    pixels = pixels.lerp(balanced.clamp_(0, 1), (0.5 + uniform()).clamp(max=1) * sometimes(0.12))
+
     identity = torch.eye(bands, device=pixels.device)
     grey = torch.full_like(identity, 1 / bands)
     saturation = (signed(0.6).exp() * ~sometimes(grey_share))[:, 0]
@@ -64,7 +69,7 @@ def vary(pixels: Tensor, strength: float, grey_share: float) -> Tensor:
     padded = F.pad(pixels, (1, 1, 1, 1), "replicate")
     blurred = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
     blurred = (blurred[..., :-2, :] + blurred[..., 1:-1, :] + blurred[..., 2:, :]) / 9
-    pixels = pixels.lerp(blurred, signed(1.0).clamp(max=1) * sometimes(0.5))
+    pixels = pixels.lerp(blurred, (signed(1.3) - 0.3 * amount).clamp(max=1) * sometimes(0.5))
     grain = (uniform(1, *pixels.shape[2:]) - 0.5) * signed(0.08) * sometimes(0.3)
     levels = torch.where(sometimes(0.06), 30 + 40 * uniform(), 255)  # few are left in a dark photo
     return ((pixels + grain).clamp_(0, 1) * levels).round_().div_(levels)

@@ -81,6 +81,9 @@ class Painter:
             _overhang(canvas, self.woods, rng)
         if sometimes(0.12):
             _cast_shadows(canvas, rng)
+        if sometimes(0.08):
+            _leave_blank(canvas, rng)
+            return
         country = canvas.surely(*COUNTRY)
         if country.float().mean() < 0.5:
             return
@@ -211,6 +214,14 @@ def _cast_shadows(canvas: Canvas, rng: np.random.Generator) -> None:
         shade |= ((across - x).abs() < wide) & ((along - y).abs() < long)
     sky = torch.tensor([0.85, 1, rng.uniform(1, 1.4)])[:, None, None] * rng.uniform(0.25, 0.5)
     canvas.paint(canvas.pixels * sky, _soft((shade & ~canvas.surely("building")).float()))
+
+
+def _leave_blank(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Black or white past the edge of a survey, which a server may not mark as no-data."""
+    for unknown in [value for value, each in canvas.meanings.items() if not each][:1]:
+        blank = _curve(len(canvas.labels), 0, rng)[0] > 0
+        canvas.paint(torch.tensor(rng.choice([0.0, 0.0, 1.0])).float(), blank.float())
+        canvas.labels[blank & (canvas.labels >= 0)] = unknown
 
 
 def _flood(canvas: Canvas, rng: np.random.Generator) -> Tensor:

@@ -10,6 +10,9 @@ from engine.networks.layers import OUTPUT_STRIDE
 from engine.networks.output import Output
 from engine.tasks.loss_weights import LossWeights
 
+STRETCH = 8
+"""In cells of logits."""
+
 
 def landcover_terms(output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
     allowed = _at_logits(allowed).movedim(-1, 0).contiguous().flatten(1)
@@ -31,6 +34,8 @@ def road_terms(output: Output, allowed: Tensor, weights: LossWeights) -> dict[st
         "road": balanced_bce(logits, road, known, weights.balance),
         "dice": weights.dice * dice(probability.view(1, -1), road.view(1, -1), known.view(1, -1)),
     }
+    if weights.gaps:
+        terms["gaps"] = weights.gaps * weakest_links(logits, road)
     if not output.borders:
         return terms
     road, known = _road_and_known(allowed)
@@ -66,6 +71,14 @@ def balanced_bce(logits: Tensor, truth: Tensor, known: Tensor, balance: float) -
     weight = torch.where(truth, (negatives.clamp_min(1) / positives.clamp_min(1)) ** balance, 1.0) * known
     total = F.binary_cross_entropy_with_logits(logits, truth.float(), weight, reduction="sum")
     return total / weight.sum().clamp_min(1)
+
+
+def weakest_links(logits: Tensor, road: Tensor) -> Tensor:
+    """The mean, over stretches of road, of the loss where each is nearest to being cut."""
+    middle = road & (F.avg_pool2d(road.float(), 3, 1, 1) > 0.75)
+    # A road is open at a pixel if any pixel beside it is road.
+    closed = F.softplus(-F.max_pool2d(logits, 3, 1, 1)) * middle
+    return F.max_pool2d(closed, STRETCH).sum() / _any_within(middle, STRETCH).sum().clamp_min(1)
 
 
 def border_consistency(road: Tensor, border: Tensor, known: Tensor) -> Tensor:

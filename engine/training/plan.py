@@ -49,6 +49,7 @@ class Plan:
     pixel_size_m: list[Positive] | None = None
     crop: Crop = 256
     batch: Count = 8
+    optimiser: Literal["adamw", "muon"] = "adamw"
     learning_rate: Positive = 2e-3
     encoder_rate: Positive = 0.4
     keep_statistics: bool = False

@@ -1,6 +1,7 @@
 """Optimisation steps, and the moving average of the weights that they lead to."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from engine.models.file import Model
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import Checkpoint
 from engine.training.distributed import ProcessGroup
+from engine.training.muon import Muon
 from engine.training.plan import Plan
 
 WARM_UP = 0.03
@@ -57,7 +59,8 @@ class Trainer:
             for in_encoder in (True, False)
             for decays in (True, False)
         ]
-        self.optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
+        optimiser = partial(Muon, precision=device.precision) if plan.optimiser == "muon" else torch.optim.AdamW
+        self.optimiser = optimiser(groups, betas=(0.9, 0.99), fused=True)
         self.scaler = torch.amp.GradScaler(device.place.type, enabled=device.precision == torch.float16)
         self.steps = 0
 
@@ -93,7 +96,7 @@ class Trainer:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": stored.optimiser})
         # The fused optimiser walks memory in order, so moments must be laid out as their parameters are.
         for parameter, moments in self.optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
+            for name in moments.keys() - {"step"}:
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
         self.steps = stored.position.pop("steps")
         self._averaged.n_averaged.fill_(self.steps)
