@@ -15,6 +15,7 @@ env: .venv/.engine
 	$(INSTALL) torch==2.13.0
 	$(INSTALL) --editable .
 	$(ENGINE) -m engine.download || true
+	$(ENGINE) -m engine.check
 	touch $@
 
 .venv/.dev: .venv/.engine

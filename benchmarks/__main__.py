@@ -10,7 +10,7 @@ from benchmarks.changes import changes
 from benchmarks.footprints import footprints
 from benchmarks.interfaces import qgis, tools, web
 from benchmarks.maps import abroad, exposure, val
-from benchmarks.prediction import gpu, scale, speed, stages
+from benchmarks.prediction import batch, gpu, scale, speed, stages
 from benchmarks.road_updates import road_updates
 from benchmarks.teaching import teach_panel, teaching
 from benchmarks.training import training
@@ -21,6 +21,7 @@ USUAL = (
     val,
     exposure,
     speed,
+    batch,
     stages,
     qgis,
     tools,

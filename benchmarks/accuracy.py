@@ -2,13 +2,13 @@
 
 import itertools
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from benchmarks.maps import ABROAD, scores
 from benchmarks.measure import DATA, command, shipped
-from engine.datasets.folder import read_split
-from engine.evaluation.model_scores import Evaluation, evaluate
+from engine.defaults import TIERS
 from engine.inference.segmenter import Segmenter, load_segmenter
 from engine.models import file as model_file
 from engine.networks.registry import ARCHITECTURES
@@ -17,8 +17,8 @@ from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
 
 DATASETS = {
-    "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover"),
-    "roads": ("massachusetts-roads",),
+    "landcover": ("dubai-landcover", "massachusetts-landcover", "mixed-landcover", "world-landcover"),
+    "roads": ("massachusetts-roads", "world-landcover"),
 }
 STEPS, SEEDS = 600, (0, 1)
 ABLATIONS = {
@@ -44,11 +44,18 @@ def precision(_folder: Path) -> None:
     if not DATA.is_dir():
         print(f"Not measured: there is no {DATA}.")
         return
-    for task, names in DATASETS.items():
-        for name in names:
-            full, half = (_scored(shipped(task), name, each).pooled.classes for each in (torch.float32, torch.bfloat16))
-            changes = ", ".join(f"{each} {half[each].iou - full[each].iou:+.4f}" for each in full)
-            print(f"{task} on {name}, IoU in bfloat16 less IoU in float32: {changes}")
+    for tier, (task, names) in itertools.product(TIERS, DATASETS.items()):
+        path, abroad = shipped(task, tier), [f"abroad/{name}" for name, (own, _) in ABROAD.items() if own == task]
+        usual = load_segmenter(path, "auto", Progress())
+        exact = Segmenter(TorchRuntime(model_file.load(path), Device("cpu", torch.float32)))
+        changes = {}
+        for name in (*names, *abroad):
+            found, full = (scores(each, name).classes for each in (usual, exact))
+            changes |= {f"{name} {each}": found[each].iou - full[each].iou for each in full if full[each].iou > 0.2}
+        worst = ", ".join(f"{name} {changes[name]:+.4f}" for name in sorted(changes, key=changes.__getitem__)[:3])
+        print(
+            f"{task}:{tier} on {usual.runtime}, IoU less that in float32. Mean: {fmean(changes.values()):+.4f}; worst: {worst}"
+        )
 
 
 def ablations(folder: Path) -> None:
@@ -66,11 +73,3 @@ def ablations(folder: Path) -> None:
             sets = {name: scored for name, (of_task, scored) in ABROAD.items() if of_task == task}
             ious = (f"{name} {scores(model, f'abroad/{name}').classes[each].iou:.3f}" for name, each in sets.items())
             print(f"{architecture}, {variant}, seed {seed}:", ", ".join(ious))
-
-
-def _scored(model: Path, dataset: str, numbers: torch.dtype) -> Evaluation:
-    device = Device()
-    device.precision = numbers
-    return evaluate(
-        Segmenter(TorchRuntime(model_file.load(model), device)), read_split(DATA / dataset, "val"), Progress()
-    )

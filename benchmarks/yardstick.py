@@ -1,5 +1,6 @@
 """What the leading plugins run: U-Net on ResNet-34, in ONNX Runtime fp32, on 512-pixel tiles at stride 436."""
 
+import contextlib
 import io
 import warnings
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from benchmarks.measure import best_seconds
 from engine.networks.layers import ConvNorm
+from engine.parallel import cores
 
 TILE, STRIDE = 512, 436
 
@@ -53,12 +55,32 @@ class UNetResNet34(nn.Module):
         return self.head(x)
 
 
-def megapixels_a_second() -> float:
-    """Counting its forward passes alone."""
+def megapixels_a_second() -> tuple[float, float]:
+    """In ONNX Runtime and float32, and as a well-tuned peer would run it. Both count forward passes alone."""
     graph, tile = io.BytesIO(), np.random.default_rng(0).random((1, 3, TILE, TILE), np.float32)
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(UNetResNet34().eval(), (torch.from_numpy(tile),), graph, input_names=["image"], dynamo=False)  # type: ignore[arg-type]
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
+    options.intra_op_num_threads = cores()
     session = onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
-    return STRIDE**2 / 1e6 / best_seconds(lambda: session.run(None, {"image": tile}), 10)
+    plain = best_seconds(lambda: session.run(None, {"image": tile}), 10)
+    return STRIDE**2 / 1e6 / plain, STRIDE**2 / 1e6 / _seconds_in_int8(graph.getvalue(), tile)
+
+
+def _seconds_in_int8(graph: bytes, tile: np.ndarray) -> float:
+    """In OpenVINO, quantised by its makers' own tool, with a tile to each core."""
+    from engine.runtimes.openvino_library import openvino  # isort: skip, as it turns telemetry off for both
+
+    import nncf
+
+    core = openvino.Core()
+    with contextlib.redirect_stdout(io.StringIO()):
+        model = nncf.quantize(core.read_model(graph), nncf.Dataset([tile]), subset_size=1, fast_bias_correction=True)
+    queue = openvino.AsyncInferQueue(core.compile_model(model, "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"}))
+
+    def several() -> None:
+        for _ in range(4 * cores()):
+            queue.start_async([tile])
+        queue.wait_all()
+
+    return best_seconds(several, 5) / (4 * cores())

@@ -1,5 +1,6 @@
 """Threads for work that releases the interpreter lock, in bounded memory."""
 
+import functools
 import itertools
 import os
 from collections import deque
@@ -7,6 +8,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
+
+import psutil
 
 from engine.errors import Cancelled
 from engine.progress import Progress
@@ -18,15 +21,23 @@ MAX_THREADS = 4
 """Each thread holds a tile's worth of memory."""
 
 
+@functools.cache
+def cores() -> int:
+    """Those that this process may use, without hyperthreads, unless OMP_NUM_THREADS says how many."""
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(given):
+        return int(given)
+    allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    return min(len(allowed), psutil.cpu_count(logical=False) or len(allowed))
+
+
 def ordered_map(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int = min(MAX_THREADS, os.cpu_count() or 1),
-    initializer: Callable[[], object] | None = None,
 ) -> Generator[Result, None, None]:
     """Like `Executor.map`, which would take in all the items at once, but only just ahead of its consumer."""
     waiting = iter(items)
-    pool = ThreadPoolExecutor(workers, initializer=initializer)
+    pool = ThreadPoolExecutor(workers)
     try:
         running = deque(pool.submit(work, item) for item in itertools.islice(waiting, workers))
         while running:
@@ -36,7 +47,7 @@ def ordered_map(
         pool.shutdown(cancel_futures=True)
 
 
-class _Stoppable(Progress):
+class Stoppable(Progress):
     stopped = False
 
     def advance(self, done: float, detail: str = "") -> None:
@@ -47,7 +58,7 @@ class _Stoppable(Progress):
 @contextmanager
 def in_background(work: Callable[[Progress], None]) -> Iterator[Future[None]]:
     """Run `work` beside the block. It is stopped if the block fails, and its own failure is raised after it."""
-    progress = _Stoppable()
+    progress = Stoppable()
     with ThreadPoolExecutor(1) as pool:
         future = pool.submit(work, progress)
         try:

@@ -18,8 +18,8 @@ import numpy as np
 from engine import __version__
 from engine.errors import ClusterError, MissingDependencyError
 from engine.files import staged
-from engine.inference.segmenter import Block, Segmenter, load_segmenter
-from engine.inference.stream import Finished, Stream, use_threads
+from engine.inference.segmenter import Block, Segmenter
+from engine.inference.stream import Finished, Stream
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import Tile
 from engine.progress import Progress
@@ -27,7 +27,7 @@ from engine.rasters.area import Area
 from engine.rasters.imagery import Imagery
 from engine.rasters.levels import Levels
 from engine.rasters.options import ReadOptions
-from engine.runtimes.device import device_names
+from engine.runtimes.choice import load_runtimes
 from engine.tasks.task import Layer
 
 try:
@@ -143,7 +143,6 @@ def map_tile(recipe: Recipe, weights: bytes, tile: Tile, kept_digest: str | None
     """Runs on a worker. None if the kept block is of these very pixels: a remote image has no date to trust."""
     if recipe.version != __version__:
         raise ClusterError(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
-    use_threads(1)
     segmenters = _segmenters(weights, recipe.device)
     segmenter = segmenters[hash(tile) % len(segmenters)]
     with Imagery(recipe.source, recipe.options, segmenter.card.bands, recipe.levels) as imagery:
@@ -162,4 +161,4 @@ def _segmenters(weights: bytes, device: str) -> list[Segmenter]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.safetensors")
         path.write_bytes(weights)
-        return [load_segmenter(path, name, Progress()) for name in device_names(device)]
+        return [Segmenter(each) for each in load_runtimes(path, device, Progress())]

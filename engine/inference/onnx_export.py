@@ -13,7 +13,8 @@ from engine.drawn_scene import draw_scene
 from engine.errors import MissingDependencyError, ModelError
 from engine.files import staged
 from engine.models.file import CARD_KEY, Model
-from engine.networks.layers import OUTPUT_STRIDE, upsample
+from engine.networks.layers import upsample
+from engine.networks.strides import OUTPUT_STRIDE
 from engine.runtimes.device import Device
 from engine.runtimes.torch_runtime import TorchRuntime
 from engine.tasks.registry import TASKS
@@ -35,15 +36,12 @@ class Deployed(nn.Module):
         self.runtime, self.network, self.task = runtime, runtime.network, TASKS[runtime.card.task]
 
     def forward(self, image: Tensor) -> Tensor:
-        logits = self.task.calibrated(self.runtime.unchecked(image).logits, self.runtime.card)
-        return self.task.probabilities(upsample(logits, OUTPUT_STRIDE))
+        return self.task.probabilities(upsample(self.runtime.unchecked(image).logits, OUTPUT_STRIDE), self.runtime.card)
 
 
 def export(model: Model, size: int, out: Path) -> float:
     """Returns the share of a test scene's pixels on which both runtimes agree."""
-    device = Device("cpu")
-    device.precision = torch.float32
-    deployed = Deployed(TorchRuntime(model, device)).eval()
+    deployed = Deployed(TorchRuntime(model, Device("cpu", torch.float32))).eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with staged(out) as scratch, torch.no_grad(), warnings.catch_warnings(action="ignore"):
         draw_scene(scratch.with_suffix(".tif"), max(size, 128))

@@ -40,6 +40,8 @@ class Prediction:
     area: str | None = None
     reading: ReadOptions = field(default_factory=ReadOptions)
     vector_settings: VectorSettings = field(default_factory=VectorSettings)
+    cores: int | None = None
+    """All, by default."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ def _stream(job: Prediction, imagery: Imagery, segmenters: list[Segmenter]) -> S
 
         area = Area(job.area, imagery.grid)
     if not job.scheduler:
-        return Stream(imagery, *segmenters, area=area)
+        return Stream(imagery, *segmenters, area=area, cores=job.cores)
     from engine.inference.cluster import Cluster, ClusterStream  # needs an optional extra
 
     cluster = Cluster(job.scheduler, job.model.path, job.device, Path(f"{job.rasters['classes']}.blocks"))

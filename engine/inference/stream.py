@@ -6,15 +6,15 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
+import psutil
 from numpy.typing import NDArray
 from rasterio.windows import Window
 
+from engine import parallel
 from engine.inference.segmenter import Block, Segmenter
 from engine.inference.tile_reader import read_tile
 from engine.inference.tiles import CENTRE, MARGIN, Tile, Tiling, scales, spans_in_layer
 from engine.memory import return_memory
-from engine.parallel import MAX_THREADS, ordered_map
 from engine.progress import Progress
 from engine.rasters.cache import block_cache, rows_that_fit
 from engine.rasters.detail import is_enlarged
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from engine.rasters.area import Area
 
 TILES_BETWEEN_TRIMS = 6
+TILE_BYTES = 600 << 20
+"""The most that one tile needs on a CPU."""
 MIN_GPU_THREADS, MAX_GPU_THREADS = 3, 8
 """For each GPU. While one thread has it, the others read."""
 
@@ -35,10 +37,16 @@ Finished = Generator[tuple[list[Block], int], None, None]
 
 class Stream:
     def __init__(
-        self, imagery: Imagery, *segmenters: Segmenter, area: "Area | None" = None, window: Window | None = None
+        self,
+        imagery: Imagery,
+        *segmenters: Segmenter,
+        area: "Area | None" = None,
+        window: Window | None = None,
+        cores: int | None = None,
     ) -> None:
         """There is one segmenter for each device, all of one model."""
         self.imagery, self.segmenters, self.area, self.card = imagery, segmenters, area, segmenters[0].card
+        self.cores = cores or parallel.cores()
         self.window = area.window if area else window or imagery.grid.window
         self.pixel_size_m = imagery.pixel_size_m(self.window)
         finest, coarsest = self.card.pixel_size_m
@@ -86,10 +94,13 @@ class Stream:
                 yield blocks, finished / total
 
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
-        threads, devices, on_cpu = torch.get_num_threads(), len(self.segmenters), self.segmenters[0].on_cpu
-        # A core to each tile is faster than all cores on one.
-        fewest, most = (1, MAX_THREADS) if on_cpu else (MIN_GPU_THREADS * devices, MAX_GPU_THREADS * devices)
-        workers = max(1, min(max(threads, fewest), most, total))
+        devices = len(self.segmenters)
+        if self.segmenters[0].on_cpu:
+            workers = 1 if min(self.cores, total) == 1 else min(self.cores, tiles_at_once())
+        else:
+            workers = min(max(self.cores, MIN_GPU_THREADS * devices), MAX_GPU_THREADS * devices)
+        workers = max(1, min(workers, total))
+        threads = max(1, self.cores // workers)
 
         def batches() -> Iterator[tuple[Segmenter, list[Tile]]]:
             for segmenter in itertools.cycle(self.segmenters):
@@ -97,15 +108,9 @@ class Stream:
                     return
                 yield segmenter, batch
 
-        try:
-            yield from ordered_map(
-                lambda job: (map_batch(self.imagery, *job, layers), len(job[1])),
-                batches(),
-                workers,
-                lambda: use_threads(max(1, threads // workers)),
-            )
-        finally:
-            torch.set_num_threads(threads)
+        yield from parallel.ordered_map(
+            lambda job: (map_batch(self.imagery, *job, layers, threads), len(job[1])), batches(), workers
+        )
 
     def within(self, block: Block) -> Window:
         """A block's place in the result, which covers only `window`."""
@@ -129,11 +134,13 @@ class Stream:
         """Called once the outputs are safely written."""
 
 
-def map_batch(imagery: Imagery, segmenter: Segmenter, tiles: Sequence[Tile], layers: Collection[Layer]) -> list[Block]:
+def tiles_at_once() -> int:
+    """A core to each tile is faster than all cores on one, as far as half of the free memory goes."""
+    return max(1, min(parallel.cores(), psutil.virtual_memory().available // 2 // TILE_BYTES))
+
+
+def map_batch(
+    imagery: Imagery, segmenter: Segmenter, tiles: Sequence[Tile], layers: Collection[Layer], threads: int
+) -> list[Block]:
     images = [read_tile(imagery, tile, segmenter.fill) for tile in tiles]
-    return segmenter.segment([image for image in images if image.valid.any()], layers)
-
-
-def use_threads(count: int) -> None:
-    torch.get_num_threads()  # torch sets a thread up on first use, and would undo the next line then
-    torch.set_num_threads(count)
+    return segmenter.segment([image for image in images if image.valid.any()], layers, threads)

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from engine.errors import BatchError, OptionError, Refusal, without_secrets
+from engine.errors import OptionError, without_secrets
 from engine.jobs.job import Job
 from engine.jobs.shared import ChoosesTier, ReadsImagery
 from engine.models.card import TaskName
 from engine.options import Flag, GeoPackage, GeoTiff, Many, Source, options
-from engine.progress import Progress, Stage
+from engine.progress import Progress
 from engine.vectors.settings import VectorSettings
 
 if TYPE_CHECKING:
-    from engine.inference.prediction import Mapped, Prediction
+    from engine.inference.prediction import Prediction
     from engine.models.catalogue import ChosenModel
     from engine.tasks.task import Layer, Summary
 
@@ -63,6 +63,7 @@ class PredictResult:
 
 
 def run(request: PredictRequest, progress: Progress) -> PredictResult:
+    from engine.inference.batch import predict_each
     from engine.inference.prediction import predict
     from engine.models import catalogue
 
@@ -71,7 +72,8 @@ def run(request: PredictRequest, progress: Progress) -> PredictResult:
     model = catalogue.choose(request.model, request.task, progress)
     first, *others = predictions = [_prediction(request, image, model) for image in request.images]
     if others:
-        mapped = _predict_each(predictions, progress)
+        _check_names(predictions)
+        mapped = predict_each(predictions, progress)
         outputs = request.out, request.vectors, request.confidence, request.borders
     else:
         mapped = [predict(first, progress)]
@@ -111,26 +113,14 @@ def _stem(image: str) -> str:
     return Path(without_secrets(image)).stem
 
 
-def _predict_each(predictions: list["Prediction"], progress: Progress) -> list["Mapped"]:
-    """A bad image does not stop the rest."""
+def _check_names(predictions: list["Prediction"]) -> None:
     from engine.files import check_outputs
-    from engine.inference.prediction import predict
 
-    images, total = [each.image for each in predictions], len(predictions)
+    images = [each.image for each in predictions]
     stem, times = Counter(_stem(image).casefold() for image in images).most_common(1)[0]
     if times > 1:
         raise OptionError(f"{times} images are named {stem}, and so would their results be. Map them in separate runs.")
     check_outputs([path for each in predictions for path in each.rasters.values()], images)
-    mapped, failures = [], []
-    for number, prediction in enumerate(predictions):
-        try:
-            mapped.append(predict(prediction, Stage(progress, number / total, (number + 1) / total)))
-        except Refusal as refusal:
-            failures.append(f"{prediction.image}: {refusal}")
-            progress.warn(f"Skipped {failures[-1]}")
-    if failures:
-        raise BatchError(f"{len(failures)} of {total} images were not mapped. The first: {failures[0]}")
-    return mapped
 
 
 JOB = Job(PredictRequest, run)

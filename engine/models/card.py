@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import unicodedata
 from typing import Annotated, Any, Literal, get_args
 
@@ -99,6 +100,11 @@ class ModelCard:
     def logits(self) -> int:
         """How many its network gives for each place."""
         return 1 if self.task in BINARY_TASKS else len(self.classes)
+
+    @property
+    def even_odds(self) -> float:
+        """A road network's logit at its threshold."""
+        return math.log(self.threshold / (1 - self.threshold))
 
     @property
     def before_last_lesson(self) -> "ModelCard":

@@ -3,13 +3,13 @@
 import functools
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.torch
-from torch import nn
+from torch import Tensor, nn
 
 from engine.errors import ModelError
 from engine.files import staged
@@ -18,18 +18,39 @@ from engine.models.catalogue import FROZEN_ENCODERS
 from engine.models.downloads import fetch
 from engine.models.migrations import Tensors, migrate
 from engine.networks.registry import ARCHITECTURES
-from engine.networks.taught import Head, Taught
+from engine.networks.taught import Head, Taught, untaught
 from engine.progress import Progress
 
 CARD_KEY, CHECKSUM_KEY = "landgraph", "crc32"
 DAMAGE = (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError)
 """What reading a damaged or foreign file may raise."""
+RANGES = "ranges."
+
+Ranges = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Model:
     card: ModelCard
     network: nn.Module
+    ranges: Ranges = field(default_factory=dict)
+    """The least and greatest of each input channel, by the name of a layer's weights. 8-bit arithmetic needs them."""
+
+
+def without_lessons(model: Model) -> Model:
+    """What lies beneath any taught heads. It shares its weights."""
+    card = model.card
+    while card.lessons:
+        card = card.before_last_lesson
+    return Model(card, untaught(model.network), model.ranges)
+
+
+def fingerprint(model: Model) -> bytes:
+    """Of all that decides the network's output."""
+    card = model.card
+    return repr((card.architecture, card.settings, card.mean, card.std)).encode() + safetensors.torch.save(
+        _stored(model)
+    )
 
 
 def build(card: ModelCard, progress: Progress | None = None) -> Model:
@@ -46,7 +67,7 @@ def build(card: ModelCard, progress: Progress | None = None) -> Model:
 
 def save(model: Model, path: Path, *, half: bool = False, protect: bool = True) -> None:
     """`half` stores the matrices and kernels, which are nearly all of the file, as float16. `protect` is `staged`'s."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.network.state_dict().items()}
+    tensors = _stored(model)
     if half:
         tensors |= {name: each.half() for name, each in tensors.items() if each.ndim > 1 and each.is_floating_point()}
     with staged(path, protect=protect) as scratch:
@@ -60,10 +81,12 @@ def load(path: Path, progress: Progress | None = None) -> Model:
         raise ModelError(f"There is no model file at {path}. Check the path.")
     try:
         tensors, metadata = read_tensors(path)
-        card, state = stored_card(path, metadata[CARD_KEY], tensors)
+        ranges = {name.removeprefix(RANGES): each.float() for name, each in tensors.items() if name.startswith(RANGES)}
+        weights = {name: each for name, each in tensors.items() if not name.startswith(RANGES)}
+        card, state = stored_card(path, metadata[CARD_KEY], weights)
         if metadata[CHECKSUM_KEY] != _checksum(tensors):
             raise ValueError("the weights have changed")
-        return restore(card, state, progress)
+        return Model(card, restore(card, state, progress).network, ranges)
     except DAMAGE as error:
         raise ModelError(
             f"{path} is damaged or is not a LandGraph model. Use a model.safetensors that LandGraph trained."
@@ -90,6 +113,11 @@ def restore(card: ModelCard, tensors: Tensors, progress: Progress | None = None)
     model = build(card, progress)
     model.network.eval().load_state_dict(tensors)
     return model
+
+
+def _stored(model: Model) -> Tensors:
+    tensors = model.network.state_dict() | {RANGES + name: each for name, each in model.ranges.items()}
+    return {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
 
 
 def _checksum(tensors: Tensors) -> str:

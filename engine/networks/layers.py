@@ -6,12 +6,6 @@ from torch import Tensor, nn
 
 from engine.networks.depthwise import Depthwise
 
-OUTPUT_STRIDE = 2
-"""Image pixels along one side of a cell of logits."""
-
-INPUT_MULTIPLE = 32
-"""An input's height and width are multiples of this."""
-
 
 class ConvNorm(nn.Module):
     """Convolution, batch norm and, unless `linear`, ReLU."""
@@ -64,6 +58,8 @@ class SubpixelHead(nn.Module):
                 parameter.copy_(parameter[::4].repeat_interleave(4, dim=0))
 
     def forward(self, x: Tensor) -> Tensor:
+        if torch.jit.is_tracing():
+            return F.pixel_shuffle(self.conv(x), 2)
         # A pixel shuffle, with planes as its result. torch's own takes three times as long on channels-last.
         cells = self.conv(x).unflatten(1, (-1, 2, 2))
         return cells.permute(0, 1, 4, 2, 5, 3).contiguous().flatten(4).flatten(2, 3)

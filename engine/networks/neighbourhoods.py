@@ -7,6 +7,7 @@ tile as it had in training.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +19,11 @@ KEY_STRIDE = 32
 """Image pixels along one side of a pooled key."""
 
 
+def at_most(length: Any, limit: int) -> int:
+    """`min`, also of a traced length, which is a tensor."""
+    return length.clamp(max=limit) if isinstance(length, Tensor) else min(length, limit)  # type: ignore[return-value]
+
+
 @dataclass(frozen=True)
 class _Axis:
     length: int  # in nodes
@@ -27,11 +33,11 @@ class _Axis:
     @staticmethod
     def of(length: int, nodes_per_key: int, reach: int, device: torch.device) -> "_Axis":
         total = length // nodes_per_key
-        if total <= reach:
+        if total <= reach:  # one cell gives what several would, sooner
             return _Axis(length, length, torch.arange(total, device=device)[None])
-        step = reach // 2
-        starts = (torch.arange(0, total, step, device=device) - step // 2).clamp(0, total - reach)
-        return _Axis(length, step * nodes_per_key, starts[:, None] + torch.arange(reach, device=device))
+        step, width = reach // 2, at_most(total, reach)
+        starts = (torch.arange(0, total, step, device=device) - step // 2).clamp(0, total - width)
+        return _Axis(length, step * nodes_per_key, starts[:, None] + torch.arange(width, device=device))
 
     @property
     def cells(self) -> int:

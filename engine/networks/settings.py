@@ -24,6 +24,11 @@ class NetworkSettings:
         """Whether the network's output has road borders."""
         return False
 
+    @property
+    def traces(self) -> bool:
+        """Whether one trace of the network holds for inputs of every size, which OpenVINO needs."""
+        return False
+
 
 def require(condition: bool, message: str) -> None:
     if not condition:

@@ -11,8 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from engine.networks.layers import OUTPUT_STRIDE, pool, upsample
+from engine.networks.layers import pool, upsample
 from engine.networks.output import Output
+from engine.networks.strides import OUTPUT_STRIDE
 
 CELL = 4
 """Image pixels along one side of a cell that the head judges."""
@@ -132,6 +133,10 @@ class Taught(nn.Module):
             road, before = logits.diff(dim=1), evidence.probability.diff(dim=1)
             borders = [*output.borders[:-1], *(_redrawn(each, road > 0, before > 0) for each in output.borders[-1:])]
             return replace(output, logits=road, borders=borders)
+
+
+def untaught(network: nn.Module) -> nn.Module:
+    return untaught(network.base) if isinstance(network, Taught) else network
 
 
 def _redrawn(border: Tensor, road: Tensor, before: Tensor) -> Tensor:

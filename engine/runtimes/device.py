@@ -1,9 +1,6 @@
 """Where a network runs, and in what precision."""
 
-import os
 import re
-import shutil
-import subprocess  # nosec B404
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -13,14 +10,7 @@ import torch.nn.functional as F
 from torch.overrides import TorchFunctionMode
 
 from engine.errors import DeviceError
-
-
-def has_nvidia_gpu() -> bool:
-    """As the driver's own tool sees it, and not hidden on purpose."""
-    tool = shutil.which("nvidia-smi")
-    if not tool or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
-    return subprocess.run([tool, "-L"], capture_output=True, timeout=30, check=False).stdout.startswith(b"GPU")  # nosec B603
+from engine.runtimes.gpus import IDLE_GPU, has_nvidia_gpu
 
 
 def _best() -> str:
@@ -59,7 +49,7 @@ class _ContiguousInputs(TorchFunctionMode):
 
 
 class Device:
-    def __init__(self, asked: str = "auto") -> None:
+    def __init__(self, asked: str = "auto", precision: torch.dtype | None = None) -> None:
         name = _best() if asked == "auto" else asked
         try:
             self.place = torch.device(name)
@@ -68,7 +58,7 @@ class Device:
             cause = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
             raise DeviceError(f"Cannot use the device '{name}': {cause}. Choose the device cpu instead.") from error
         self.idle_gpu = asked == "auto" and self.is_cpu and has_nvidia_gpu()
-        self.precision = self._fast_precision()
+        self.precision = precision or self._fast_precision()
         self.training_layout = torch.contiguous_format if self.place.type == "mps" else torch.channels_last
 
     def _fast_precision(self) -> torch.dtype:
@@ -97,5 +87,4 @@ class Device:
             name = f"{torch.cuda.get_device_name(self.place)} (CUDA)"
         else:
             name = "the CPU" if self.is_cpu else "the Apple GPU"
-        idle = " (the NVIDIA GPU is idle, as this build of torch is for the CPU alone)" * self.idle_gpu
-        return f"{name}, in {str(self.precision).removeprefix('torch.')}{idle}"
+        return f"{name}, in {str(self.precision).removeprefix('torch.')}{IDLE_GPU * self.idle_gpu}"

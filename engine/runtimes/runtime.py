@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-import torch
-from torch import Tensor
+import numpy as np
+from numpy.typing import NDArray
 
 from engine.errors import DeviceError
 from engine.models.card import ModelCard
@@ -11,16 +11,15 @@ from engine.models.card import ModelCard
 
 class Runtime(Protocol):
     card: ModelCard
-    place: torch.device
-    """Where its logits are."""
+    on_cpu: bool
     alignment: int
     """An input that is moved by a multiple of this many pixels gives the same logits, moved."""
 
-    def logits(self, pixels: Tensor, *, borders: bool = False) -> Tensor:
+    def logits(self, pixels: NDArray[np.uint8], *, borders: bool = False, threads: int = 1) -> NDArray[np.float32]:
         """From uint8 [batch, bands, height, width] to float32 [batch, channels, height / 2, width / 2].
 
-        The sides are multiples of 32. With `borders`, the last channel is the road borders'. It may be called from
-        several threads on a CPU. They are finite, or else it raises `not_finite`.
+        The sides are multiples of 32. With `borders`, the last channel is the road borders'. On a CPU it uses
+        `threads` cores, and may be called from several threads. They are finite, or else it raises `not_finite`.
         """
         ...
 

@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from engine.metrics.counts import Scores
 from engine.models.card import ModelCard
-from engine.networks.output import Output
 from engine.progress import Progress
+from engine.rasters.bilinear import Bilinear, Planes
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
-from engine.tasks.losses import landcover_terms
 from engine.tasks.task import Layer, Summary, Task
 from engine.vectors.settings import VectorSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.networks.output import Output
 
 
 class LandCover(Task):
@@ -26,18 +29,18 @@ class LandCover(Task):
     def legends(self, card: ModelCard) -> dict[Layer, Legend]:
         return {"classes": Legend("land cover", card.classes), "confidence": Legend("confidence")}
 
-    def decode(self, logits: Tensor, layer: Layer, card: ModelCard) -> Tensor:
-        behind = logits - logits.amax(0)
+    def decode(self, logits: Planes, layer: Layer, card: ModelCard, to_pixels: Bilinear) -> NDArray[np.uint8]:
         if layer == "confidence":
-            return (100 / behind.exp_().sum(0)).round_()
-        # The winner's value. torch's argmax over the first axis is ten times slower.
-        values = logits.new_tensor([each.value for each in card.classes])
-        return torch.add(values[:, None, None], behind.sign_(), alpha=256).amax(0)
+            behind = logits - logits.max(0)
+            return to_pixels.values(100 / np.exp(behind, out=behind).sum(0) + 0.5).astype(np.uint8)
+        return to_pixels.largest(logits, np.array([each.value for each in card.classes], np.uint8))
 
-    def probabilities(self, logits: Tensor) -> Tensor:
+    def probabilities(self, logits: "Tensor", card: ModelCard) -> "Tensor":
         return logits.softmax(1)
 
-    def loss(self, output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
+    def loss(self, output: "Output", allowed: "Tensor", weights: LossWeights) -> dict[str, "Tensor"]:
+        from engine.tasks.losses import landcover_terms  # mapping does without torch
+
         return landcover_terms(output, allowed, weights)
 
     @property

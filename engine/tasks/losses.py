@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from engine.networks.layers import OUTPUT_STRIDE
 from engine.networks.output import Output
+from engine.networks.strides import OUTPUT_STRIDE
 from engine.tasks.loss_weights import LossWeights
 
 STRETCH = 8

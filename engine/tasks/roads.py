@@ -1,24 +1,26 @@
 """Roads: a mask, its probability and its borders, and a routable network."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from engine.metrics.counts import Scores
 from engine.models.card import ROAD_CLASSES, MapClass, ModelCard
-from engine.networks.output import Output
 from engine.progress import Progress
+from engine.rasters.bilinear import Bilinear, Planes
 from engine.rasters.grid import Grid
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
-from engine.tasks.losses import road_terms
 from engine.tasks.task import Layer, Summary, Task
 from engine.vectors.settings import VectorSettings
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.networks.output import Output
 
 BORDER_CLASSES = (MapClass(0, "background", "#000000"), MapClass(1, "road border", "#00e5ff"))
 
@@ -42,19 +44,20 @@ class Roads(Task):
             legends["borders"] = Legend("road borders", BORDER_CLASSES, clear_zero=True)
         return legends
 
-    def calibrated(self, logits: Tensor, card: ModelCard) -> Tensor:
-        return torch.cat([logits[:, :1] - math.log(card.threshold / (1 - card.threshold)), logits[:, 1:]], 1)
+    def decode(self, logits: Planes, layer: Layer, card: ModelCard, to_pixels: Bilinear) -> NDArray[np.uint8]:
+        logit = to_pixels.values(logits[1] if layer == "borders" else logits[0] - card.even_odds)
+        mask = (logit > 0).view(np.uint8)
+        if layer != "confidence":
+            return mask
+        # Rounding must not lift a pixel to 50: that and above is exactly the road mask.
+        return np.minimum((50 * np.tanh(logit / 2) + 50).astype(np.uint8), mask * 51 + 49)
 
-    def decode(self, logits: Tensor, layer: Layer, card: ModelCard) -> Tensor:
-        if layer == "confidence":
-            # Rounding must not lift a pixel to 50: that and above is exactly the road mask.
-            return torch.minimum((logits[0].sigmoid() * 100).floor_(), logits[0].sign().clamp_min_(0) * 51 + 49)
-        return logits[1 if layer == "borders" else 0].sign().clamp_min_(0)
+    def probabilities(self, logits: "Tensor", card: ModelCard) -> "Tensor":
+        return ((logits[:, :1] - card.even_odds) * logits.new_tensor([0, 1])[:, None, None]).softmax(1)
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return torch.cat([torch.zeros_like(logits[:, :1]), logits[:, :1]], 1).softmax(1)
+    def loss(self, output: "Output", allowed: "Tensor", weights: LossWeights) -> dict[str, "Tensor"]:
+        from engine.tasks.losses import road_terms  # mapping does without torch
 
-    def loss(self, output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
         return road_terms(output, allowed, weights)
 
     @property

@@ -7,19 +7,21 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from engine.errors import OptionError
 from engine.metrics.counts import Scores
 from engine.models.card import MapClass, ModelCard
-from engine.networks.output import Output
 from engine.progress import Progress
+from engine.rasters.bilinear import Bilinear, Planes
 from engine.rasters.grid import Grid
 from engine.rasters.result import Legend
 from engine.tasks.loss_weights import LossWeights
 from engine.vectors.settings import VectorSettings
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.networks.output import Output
     from engine.vectors.polygons.layers import CoverSummary
     from engine.vectors.roads.layers import RoadSummary
 
@@ -44,20 +46,16 @@ class Task(ABC):
     def legends(self, card: ModelCard) -> dict[Layer, Legend]:
         """The raster layers that this model gives."""
 
-    def calibrated(self, logits: Tensor, card: ModelCard) -> Tensor:
-        """[batch, channels, height, width] from a runtime, made ready for `decode`. It may change them."""
-        return logits
+    @abstractmethod
+    def decode(self, logits: Planes, layer: Layer, card: ModelCard, to_pixels: Bilinear) -> NDArray[np.uint8]:
+        """One layer's pixels, from a runtime's logits of [channels, height, width]."""
 
     @abstractmethod
-    def decode(self, logits: Tensor, layer: Layer, card: ModelCard) -> Tensor:
-        """One layer's values, from calibrated logits of [channels, height, width]."""
+    def probabilities(self, logits: "Tensor", card: ModelCard) -> "Tensor":
+        """[batch, classes, height, width]"""
 
     @abstractmethod
-    def probabilities(self, logits: Tensor) -> Tensor:
-        """[batch, classes, height, width], from calibrated logits."""
-
-    @abstractmethod
-    def loss(self, output: Output, allowed: Tensor, weights: LossWeights) -> dict[str, Tensor]:
+    def loss(self, output: "Output", allowed: "Tensor", weights: LossWeights) -> dict[str, "Tensor"]:
         """By term. `allowed` is [crops, height, width, classes]."""
 
     @property

@@ -41,13 +41,6 @@ def scaled_bands(plan: Plan, parent: Model | None) -> tuple[str, ...]:
     return with_scales(bands_of(plan, parent), images_in(plan.data, "train") + images_in(plan.val or plan.data, "val"))
 
 
-def without_lessons(model: Model | None) -> Model | None:
-    """A taught head fits only the classes that it was taught, so other training starts from beneath it."""
-    while model and model.card.lessons:
-        model = Model(model.card.before_last_lesson, model.network.get_submodule("base"))
-    return model
-
-
 def starting_card(plan: Plan, parent: Model | None, bands: tuple[str, ...]) -> ModelCard:
     """What is known of the model before its data is: its bands, and the classes and pixel sizes that it starts with."""
     mean, std = _normalisation(bands)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from engine.datasets.appearance import vary
 from engine.datasets.class_checks import check_all_labelled
 from engine.datasets.crops import CropSampler, Variety
 from engine.datasets.folder import read_split
@@ -21,11 +22,12 @@ from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.networks.branch import measures
 from engine.progress import Progress
+from engine.runtimes.quantisation import measure_ranges
 from engine.runtimes.torch_runtime import TorchRuntime
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import last_model
 from engine.training.distributed import ProcessGroup
-from engine.training.new_model import merged_classes, new_model, parent_of, scaled_bands, without_lessons
+from engine.training.new_model import merged_classes, new_model, parent_of, scaled_bands
 from engine.training.plan import CHECKPOINT_FILE, LOG_FILE, MODEL_FILE, Plan
 from engine.training.report import write_report
 from engine.training.start import inherit_classes
@@ -39,6 +41,7 @@ VALIDATION_SHARE = 0.12
 """The most of a timed run that one scoring may take, and that all but the last may take together."""
 STEPS_TO_BLEND = 1000
 """A run this long also tries the mean of its last weights and its best. In a shorter one they differ too little."""
+STEPS_TO_A_RANGE_BATCH = 200
 MIN_GAIN = 0.01
 """In IoU, for fine-tuning to replace a taught model. That one has also learnt from the held-out labels."""
 
@@ -65,7 +68,8 @@ class Run:
         self.out, self.progress, checkpoint = out, progress if group.is_main else Progress(), out / CHECKPOINT_FILE
         resumed = last_model(checkpoint, self.progress) if resume and checkpoint.exists() else None
         ready = resumed or taught
-        parent = ready or without_lessons(parent_of(plan, self.progress))
+        # A taught head fits only the classes that it was taught, so other training starts from beneath it.
+        parent = ready or ((start := parent_of(plan, self.progress)) and model_file.without_lessons(start))
         bands = ready.card.bands if ready else scaled_bands(plan, parent)
         training, self.validation = (
             [read_split(Path(folder), part, bands) for folder in folders]
@@ -97,9 +101,9 @@ class Run:
         self.losses: list[dict[str, float]] = []
         self.validation_seconds = 0.0
         if taught:
-            start = self._score(Model(taught.card, self.trainer.average))[1]
-            self.progress.note(f"Before fine-tuning: IoU {start:.3f} on val.")
-            self.position.best, self.position.margin = start, MIN_GAIN
+            before = self._score(Model(taught.card, self.trainer.average))[1]
+            self.progress.note(f"Before fine-tuning: IoU {before:.3f} on val.")
+            self.position.best, self.position.margin = before, MIN_GAIN
             self._checkpoint()
         if group.is_main:
             plan.save(out)
@@ -223,6 +227,14 @@ class Run:
 
     def _report(self) -> None:
         if (self.out / LOG_FILE).exists():
-            best = Segmenter(TorchRuntime(model_file.load(self.out / MODEL_FILE), self.trainer.device))
+            best = model_file.load(self.out / MODEL_FILE)
             if "steps_taken" in best.card.training:  # or it is the taught model, which has its own report
-                write_report(self.out, self.out / LOG_FILE, best, self.validation)
+                model_file.save(self.with_ranges(best), self.out / MODEL_FILE, protect=False)
+                segmenter = Segmenter(TorchRuntime(best, self.trainer.device))
+                write_report(self.out, self.out / LOG_FILE, segmenter, self.validation)
+
+    def with_ranges(self, model: Model) -> Model:
+        """Measured on more crops after a longer run."""
+        batches = (next(self.batches) for _ in range(1 + min(self.trainer.steps // STEPS_TO_A_RANGE_BATCH, 15)))
+        images = (each.as_input(vary(each.pixels, self.plan.augment / 2, 0), model.card) for each in batches)
+        return replace(model, ranges=measure_ranges(model.network, images))

@@ -12,7 +12,7 @@ from engine.errors import ModelError
 from engine.models.card import name_key
 from engine.models.downloads import IMAGENET_MOBILENET, fetch
 from engine.models.file import Model
-from engine.networks.layers import OUTPUT_STRIDE
+from engine.networks.strides import OUTPUT_STRIDE
 from engine.progress import Progress
 
 PROBING_BATCHES = 6

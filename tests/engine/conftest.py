@@ -6,6 +6,7 @@ from scenes import run, save
 
 from engine.drawn_scene import draw_scene
 from engine.models import catalogue
+from engine.runtimes import choice
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,6 +15,14 @@ def fast_by_default():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(catalogue, "DEFAULT_TIER", "fast")
         yield
+
+
+@pytest.fixture(autouse=True)
+def converts_only_shipped_models(request, monkeypatch):
+    """A conversion takes seconds, and the tests train dozens of models."""
+    if not request.node.get_closest_marker("converts"):
+        converts = choice._converts
+        monkeypatch.setattr(choice, "_converts", lambda model: "credits" in model.card.training and converts(model))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -57,6 +66,7 @@ def clean_roads(pixels, tmp_path_factory):
 
 @pytest.fixture
 def in_float32(monkeypatch):
-    """Also on a CPU that has bfloat16, for comparisons that its rounding would blur."""
+    """For comparisons that the rounding of bfloat16 or int8 would blur."""
+    monkeypatch.setenv("LANDGRAPH_RUNTIME", "torch")
     monkeypatch.setattr("torch.cpu.get_capabilities", dict)
     monkeypatch.setattr("engine.inference.segmenter._kept", lambda *_: [])

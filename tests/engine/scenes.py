@@ -52,8 +52,8 @@ def run(command, *arguments, log=None):
     return log
 
 
-def shipped(task):
-    return CATALOGUE[f"{task}:fast"].path
+def shipped(task, tier="fast"):
+    return CATALOGUE[f"{task}:{tier}"].path
 
 
 def save(path, pixels, after=None, **profile):

@@ -61,7 +61,8 @@ def test_a_migrated_model_keeps_its_card_and_can_be_saved_in_half_the_size(task,
     assert (tmp_path / "half.safetensors").stat().st_size < 0.65 * TINY[task].stat().st_size
     pixels = torch.from_numpy(read(STORED / "scene.tif")).expand(1, 3, -1, -1)
     exact, rounded = (
-        TASKS[task].probabilities(TorchRuntime(each, Device("cpu")).logits(pixels)) for each in (whole, half)
+        TASKS[task].probabilities(TorchRuntime(each, Device("cpu")).output(pixels).logits.float(), each.card)
+        for each in (whole, half)
     )
     assert 0 < (exact - rounded).abs().mean() < 0.002
 

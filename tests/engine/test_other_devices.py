@@ -35,7 +35,7 @@ def test_float16_is_for_cards_with_tensor_cores(name, capability, precision):
 def test_a_precision_that_gives_nan_is_given_up(pixels):
     runtime, tile = (
         TorchRuntime(model_file.load(shipped("roads")), Device("cpu")),
-        torch.tensor(pixels[None, :, :64, :64]),
+        pixels[None, :, :64, :64].copy(),
     )
     runtime.device.precision = torch.float32
     right = runtime.logits(tile)
@@ -46,7 +46,7 @@ def test_a_precision_that_gives_nan_is_given_up(pixels):
 
     runtime.network.register_forward_hook(spoil)
     runtime.device.precision = torch.bfloat16
-    assert torch.equal(runtime.logits(tile), right) and "float32" in str(runtime)
+    assert (runtime.logits(tile) == right).all() and "float32" in str(runtime)
 
 
 @pytest.mark.parametrize(("task", "value"), [("roads", torch.nan), ("landcover", torch.inf)])

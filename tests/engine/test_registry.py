@@ -68,4 +68,4 @@ def test_the_contract(network, tmp_path):
     assert not any(
         isinstance(each.bn, torch.nn.BatchNorm2d) for each in runtime.network.modules() if type(each) is ConvNorm
     )
-    np.testing.assert_allclose(runtime.logits(pixels[1:]), expected[1:], atol=1e-3, rtol=1e-3)
+    np.testing.assert_allclose(runtime.logits(pixels[1:].numpy()), expected[1:], atol=1e-3, rtol=1e-3)

@@ -22,7 +22,6 @@ from engine.runtimes.torch_runtime import TorchRuntime
 
 
 def confidence(image, segmenter):
-    segmenter.runtime.device.precision = torch.float32
     with Imagery(str(image), levels=Levels()) as imagery:
         return Stream(imagery, segmenter).whole("confidence").astype(int)
 
@@ -33,7 +32,7 @@ def small_tiles(monkeypatch):
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes(monkeypatch, in_float32):
     """The runtime of each forward pass."""
 
     def counted(runtime, pixels, **options):
@@ -45,7 +44,7 @@ def passes(monkeypatch):
     return seen
 
 
-def test_confidence_runs_on_across_a_tiles_edge(scene, request):
+def test_confidence_runs_on_across_a_tiles_edge(scene, in_float32, request):
     segmenter = load_segmenter(shipped("landcover"), "cpu", Progress())
     whole = confidence(scene, segmenter)
     request.getfixturevalue("small_tiles")
@@ -53,16 +52,13 @@ def test_confidence_runs_on_across_a_tiles_edge(scene, request):
     assert difference[:, 254:258].mean() < 2
 
 
-def test_devices_take_turns_and_threads_change_nothing(pixels, small_tiles, passes, tmp_path):
+def test_devices_take_turns_and_threads_change_nothing(pixels, small_tiles, passes, tmp_path, monkeypatch):
     image, threads = save(tmp_path / "in.tif", np.tile(pixels[:, :64], 4)), torch.get_num_threads()
-    try:
-        for count, device in ((1, "cpu"), (3, "cpu,cpu")):
-            passes.clear()
-            torch.set_num_threads(count)
-            run("predict", "landcover", image, "--model", TINY, "--device", device, "--out", tmp_path / f"{count}.tif")
-            assert torch.get_num_threads() == count
-    finally:
-        torch.set_num_threads(threads)
+    for count, device in ((1, "cpu"), (3, "cpu,cpu")):
+        passes.clear()
+        monkeypatch.setattr("engine.parallel.cores", lambda count=count: count)
+        run("predict", "landcover", image, "--model", TINY, "--device", device, "--out", tmp_path / f"{count}.tif")
+        assert torch.get_num_threads() == threads
     assert [passes.count(each) for each in set(passes)] == [3, 3]
     assert (read(tmp_path / "1.tif") == read(tmp_path / "3.tif")).all()
 
@@ -78,7 +74,7 @@ def test_tiles_outside_the_area_never_reach_the_network(pixels, small_tiles, pas
     ("mirror", "transform"),
     [(np.s_[..., ::-1, :], Affine(1, 0, WEST, 0, 1, NORTH)), (np.s_[..., ::-1], Affine(-1, 0, WEST, 0, -1, NORTH))],
 )
-def test_a_mirrored_grid_gets_the_same_map(mirror, transform, pixels, tmp_path):
+def test_a_mirrored_grid_gets_the_same_map(mirror, transform, pixels, in_float32, tmp_path):
     segmenter, part = load_segmenter(TINY, "cpu", Progress()), pixels[:, :128, :128]
     upright = confidence(save(tmp_path / "a.tif", part), segmenter)
     mirrored = confidence(save(tmp_path / "b.tif", part[mirror], transform=transform), segmenter)
@@ -86,14 +82,14 @@ def test_a_mirrored_grid_gets_the_same_map(mirror, transform, pixels, tmp_path):
 
 
 @pytest.mark.parametrize("flips", [True, False])
-def test_flips_make_a_map_symmetric(flips, pixels, tmp_path):
+def test_flips_make_a_map_symmetric(flips, pixels, in_float32, tmp_path):
     segmenter, part = load_segmenter(TINY, "cpu", Progress(), flips=flips), pixels[:, :128, :128]
     one, other = (confidence(save(tmp_path / "in.tif", each), segmenter) for each in (part, part[:, ::-1]))
     assert (np.abs(one - other[::-1]).max() <= 1) == flips
 
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
-def test_the_network_runs_in_the_devices_precision(precision):
+def test_the_network_runs_in_the_devices_precision(precision, in_float32):
     runtime = load_segmenter(TINY, "cpu", Progress()).runtime
     runtime.device.precision = precision
     assert runtime.output(torch.zeros(1, 3, 32, 32)).logits.dtype == precision

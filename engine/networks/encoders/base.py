@@ -35,5 +35,9 @@ class Encoder(nn.Module):
     def load_frozen(self, path: Path) -> None:
         raise NotImplementedError
 
+    def frozen_weights(self) -> dict[str, Tensor]:
+        """Those that it uses on a CPU in float32, by name."""
+        return {}
+
     def forward(self, image: Tensor, after_stage: AfterStage = unchanged) -> Encoded:
         raise NotImplementedError

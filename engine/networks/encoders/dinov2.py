@@ -37,24 +37,31 @@ class Dinov2:
         """Normalised [batch, width, rows, columns] maps. Windows are counted from the image's top left corner."""
         side, patch = WINDOW // PATCH, self.patch
         count, _, height, width = image.shape
-        image = F.pad(image[:, :3].to(self.dtype), (0, -width % (side * patch), 0, -height % (side * patch)))
+        image = F.pad(
+            image[:, :3].to(self.dtype), (0, _shortfall(width, side * patch), 0, _shortfall(height, side * patch))
+        )
         down, across = (length // (side * patch) for length in image.shape[2:])
         patches = image.reshape(count, 3, down, side, patch, across, side, patch).permute(0, 2, 5, 3, 6, 1, 4, 7)
         patches = patches.reshape(count * down * across, side * side, -1)
         with torch.no_grad(), torch.autocast(image.device.type, enabled=False):
-            parts = patches.split(WINDOWS_AT_ONCE if image.is_cpu else len(patches))
+            parts = patches.split(WINDOWS_AT_ONCE) if image.is_cpu and not torch.jit.is_tracing() else [patches]
             found = [torch.cat(each) for each in zip(*(self._run(part, after_blocks) for part in parts), strict=True)]
         maps = (each.view(count, down, across, side, side, -1).transpose(2, 3) for each in found)
         maps = (each.reshape(count, down * side, across * side, -1) for each in maps)
-        return [each[:, : -(-height // patch), : -(-width // patch)].permute(0, 3, 1, 2) for each in maps]
+        return [
+            each[:, : (height + patch - 1) // patch, : (width + patch - 1) // patch].permute(0, 3, 1, 2)
+            for each in maps
+        ]
 
     def _run(self, patches: Tensor, after_blocks: Sequence[int]) -> list[Tensor]:
-        x = torch.cat([self.class_token.expand(len(patches), -1, -1), patches @ self.kernel + self.positions], 1)
+        x = torch.cat([self.class_token.expand(patches.shape[0], -1, -1), patches @ self.kernel + self.positions], 1)
         found, normalised = [], _normalise(x)
-        for number, (qkv, out, expand, project) in enumerate(self.blocks, 1):
-            query, key, value = F.linear(normalised, *qkv).unflatten(-1, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
-            x += F.linear(_attend(query, key, value).transpose(1, 2).flatten(2), *out)
-            x += F.linear(F.gelu(F.linear(_normalise(x), *expand)), *project)
+        for number, (*qkv, out, expand, project) in enumerate(self.blocks, 1):
+            query, key, value = (
+                F.linear(normalised, *each).unflatten(-1, (-1, HEAD_WIDTH)).transpose(1, 2) for each in qkv
+            )
+            x = x + F.linear(_attend(query, key, value).transpose(1, 2).flatten(2), *out)
+            x = x + F.linear(F.gelu(F.linear(_normalise(x), *expand)), *project)
             normalised = _normalise(x)
             if number in after_blocks:
                 found.append(normalised[:, 1:])
@@ -65,6 +72,10 @@ class Dinov2:
 def shared_dinov2(path: Path, depth: int, place: torch.device, dtype: torch.dtype) -> Dinov2:
     """One copy serves every model of a process."""
     return Dinov2(path, depth, place, dtype)
+
+
+def _shortfall(length: int, unit: int) -> int:
+    return (length + unit - 1) // unit * unit - length
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -96,24 +107,24 @@ def _embedding(stored: safetensors.safe_open, patch: int) -> tuple[Tensor, Tenso
 
 
 def _block(stored: safetensors.safe_open, index: int) -> list[tuple[Tensor, Tensor]]:
-    """Four linear layers, with the layer norms, the layer scales and attention's own scale folded in."""
+    """Six linear layers, with the layer norms, the layer scales and attention's own scale folded in."""
 
     def get(name: str) -> Tensor:
         return stored.get_tensor(f"encoder.layer.{index}.{name}").float()
 
-    def after_norm(norm: str, *layers: str) -> tuple[Tensor, Tensor]:
-        weight, bias = (torch.cat([get(f"{layer}.{part}") for layer in layers]) for part in ("weight", "bias"))
+    def after_norm(norm: str, layer: str) -> tuple[Tensor, Tensor]:
+        weight, bias = get(f"{layer}.weight"), get(f"{layer}.bias")
         return weight * get(f"{norm}.weight"), bias + weight @ get(f"{norm}.bias")
 
     def scaled(layer: str, scale: str) -> tuple[Tensor, Tensor]:
         factor = get(f"{scale}.lambda1")
         return get(f"{layer}.weight") * factor[:, None], get(f"{layer}.bias") * factor
 
-    qkv = after_norm("norm1", *(f"attention.attention.{name}" for name in ("query", "key", "value")))
-    for part in qkv:
-        part[: len(part) // 3] /= HEAD_WIDTH**0.5
+    query, key, value = (after_norm("norm1", f"attention.attention.{name}") for name in ("query", "key", "value"))
     return [
-        qkv,
+        (query[0] / HEAD_WIDTH**0.5, query[1] / HEAD_WIDTH**0.5),
+        key,
+        value,
         scaled("attention.output.dense", "layer_scale1"),
         after_norm("norm2", "mlp.fc1"),
         scaled("mlp.fc2", "layer_scale2"),

@@ -35,6 +35,12 @@ class HybridEncoder(MobileNetEncoder):
     def load_frozen(self, path: Path) -> None:
         self.frozen_path = path
 
+    def frozen_weights(self) -> dict[str, Tensor]:
+        blocks = shared_dinov2(self.frozen_path, max(TAPPED_BLOCKS), torch.device("cpu"), torch.float32).blocks
+        return {
+            f"dinov2.{row}.{column}": layer[0] for row, block in enumerate(blocks) for column, layer in enumerate(block)
+        }
+
     def forward(self, image: Tensor, after_stage: AfterStage = unchanged) -> Encoded:
         kind = image.device.type
         dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else image.dtype

@@ -12,14 +12,16 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from engine.networks.gib_rss.settings import GibRssSettings
+from engine.networks.neighbourhoods import at_most
 
 LEAKY_SLOPE = 0.2
 
 
 def nearest(nodes: Tensor, keys: Tensor, count: int) -> Tensor:
     """Each node's `count` nearest keys by cosine distance. A node's own norm cannot change its ranking."""
-    similarity = nodes.detach() @ F.normalize(keys.detach(), dim=-1).mT
-    return similarity.topk(min(count, keys.shape[1]), sorted=False).indices
+    # Nodes go last, so that vector instructions rank many of them at once.
+    similarity = F.normalize(keys.detach(), dim=-1) @ nodes.detach().mT
+    return similarity.topk(at_most(keys.shape[1], count), 1, sorted=False).indices.mT
 
 
 def make_layer(width: int, settings: GibRssSettings) -> nn.Module:

@@ -28,3 +28,7 @@ class GibRssSettings(NetworkSettings):
         require(self.heads in (1, 2, 4, 8), "heads must be 1, 2, 4 or 8")
         require(self.finest_graph in (4, 8, 16, 32), "finest_graph must be 4, 8, 16 or 32")
         require(min(self.neighbours, self.mixture_components) > 0, "neighbours and mixture_components must be above 0")
+
+    @property
+    def traces(self) -> bool:
+        return self.graph_layer == "none" or (self.graph_layer == "gat" and self.dense)

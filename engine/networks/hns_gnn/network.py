@@ -1,5 +1,7 @@
 """HNS-GNN: roads and their borders, each helping the other (the paper's Figure 1)."""
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from engine.networks.encoders import make_encoder
@@ -24,9 +26,14 @@ class ElementAttention(nn.Module):
     def forward(self, deep: Tensor, shallow: Tensor) -> Tensor:
         deep = upsample(self.project(deep))
         # The convolution over both maps, without copying them into one.
-        of_deep, of_shallow = self.gate.weight.view(2, -1, 1)
-        score = deep.movedim(1, -1) @ of_deep + shallow.movedim(1, -1) @ of_shallow + self.gate.bias
-        return deep * (1 + score.sigmoid().movedim(-1, 1))
+        of_deep, of_shallow = self.gate.weight.chunk(2, 1)
+        score = _weighed(deep, of_deep) + _weighed(shallow, of_shallow) + self.gate.bias
+        return deep * (1 + score.sigmoid())
+
+
+def _weighed(x: Tensor, kernel: Tensor) -> Tensor:
+    """One 1 x 1 kernel. torch is quicker with a product, and OpenVINO with a convolution."""
+    return F.conv2d(x, kernel) if torch.jit.is_tracing() else (x.movedim(1, -1) @ kernel.view(-1, 1)).movedim(-1, 1)
 
 
 class BorderHead(nn.Module):

@@ -20,3 +20,7 @@ class HnsGnnSettings(NetworkSettings):
     @property
     def has_borders(self) -> bool:
         return self.levels > 0
+
+    @property
+    def traces(self) -> bool:
+        return True

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from engine.inference.segmenter import Segmenter
 from engine.inference.tile_reader import TileImage, read_tile
-from engine.networks.layers import OUTPUT_STRIDE
+from engine.networks.strides import OUTPUT_STRIDE
 from engine.networks.taught import Evidence
 from engine.progress import Progress
 from engine.runtimes.torch_runtime import TorchRuntime
@@ -48,8 +48,7 @@ class Block:
 class FeatureCache:
     def __init__(self, runtime: TorchRuntime) -> None:
         self.runtime, self.segmenter = runtime, Segmenter(runtime)
-        card = self.card = runtime.card
-        self.even_odds = math.log(card.threshold / (1 - card.threshold))
+        self.card = runtime.card
         self._kept: OrderedDict[tuple[Hashable, Place], Block] = OrderedDict()
 
     def blocks(self, lattice: Lattice, places: Collection[Place], progress: Progress) -> Iterator[tuple[Place, Block]]:
@@ -77,11 +76,11 @@ class FeatureCache:
     def _compute(self, lattice: Lattice, places: list[Place]) -> list[tuple[Place, Block]]:
         windows = [lattice.window(place) for place in places]
         image = read_tile(lattice.imagery, lattice.part(union(*windows)), self.segmenter.fill)
-        pixels = self.segmenter.packed([image])
+        pixels = torch.from_numpy(self.segmenter.packed([image]))
         mean, spread = (torch.tensor(each)[:, None, None] for each in (self.card.mean, self.card.std))
         with torch.no_grad():
             output = self.runtime.output(pixels)
-            evidence = Evidence.of(((pixels - mean) / spread).to(output.logits.device), output, self.even_odds)
+            evidence = Evidence.of(((pixels - mean) / spread).to(output.logits.device), output, self.card.even_odds)
         return [(place, _cut(image, evidence, window)) for place, window in zip(places, windows, strict=True)]
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from engine.errors import InputError, TooLargeError
 from engine.models.card import MapClass
 from engine.networks.taught import CELL, Head
 from engine.progress import Progress
+from engine.rasters.bilinear import largest
 from engine.rasters.result import NODATA
 from engine.training.teaching.blocks import FeatureCache
 from engine.training.teaching.lattice import Lattice
@@ -67,7 +68,7 @@ def draw(
     )
     values = np.full((len(rows), len(columns)), NODATA, np.uint8)
     doubt = values[::CELL, ::CELL].copy()
-    card = replace(cache.card, classes=classes if head else cache.card.classes)
+    codes = np.array([each.value for each in (classes if head else cache.card.classes)], np.uint8)
     for _, block in cache.blocks(lattice, places, progress):
         (top, bottom), (left, right) = (
             np.searchsorted(centres, ends)
@@ -77,7 +78,7 @@ def draw(
             continue
         points = np.stack(np.meshgrid(columns[left:right], rows[top:bottom]), -1)
         logits = block.read(head(block.evidence) if head else block.evidence.probability.clamp_min(1e-9).log(), points)
-        found = cache.segmenter.task.decode(logits.diff(dim=0) if card.logits == 1 else logits, "classes", card)
+        found = torch.from_numpy(largest(logits.numpy(), codes))
         valid = F.interpolate(torch.from_numpy(block.valid)[None, None].byte(), found.shape)[0, 0].bool()
         values[top:bottom, left:right] = found.where(valid, NODATA)
         best = logits[:, -top % CELL :: CELL, -left % CELL :: CELL].softmax(0).topk(2, 0).values

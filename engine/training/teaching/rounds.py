@@ -151,12 +151,12 @@ class Round:
 
 def _with_bands(parent: Model, card: ModelCard) -> Model:
     if card.bands == parent.card.bands:
-        return Model(card, parent.network)
+        return replace(parent, card=card)
     if card.lessons and len(parent.card.bands) > 3:
         raise ModelError(f"That model was taught with {', '.join(parent.card.bands[3:])}. Leave out --extra-bands.")
     model = model_file.build(card)
     start_from_model(model, parent)
-    return Model(card, model.network.eval())
+    return Model(card, model.network.eval(), parent.ranges)
 
 
 def _checked(fitted: Fitted | None) -> Fitted:

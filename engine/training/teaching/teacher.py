@@ -19,8 +19,8 @@ from engine.progress import Progress
 from engine.rasters.imagery import Imagery
 from engine.rasters.levels import Levels
 from engine.rasters.options import ReadOptions
+from engine.runtimes.choice import with_features
 from engine.runtimes.device import Device
-from engine.runtimes.torch_runtime import TorchRuntime
 from engine.training.teaching.blocks import FeatureCache
 from engine.training.teaching.examples import Examples
 from engine.training.teaching.fitting import fit
@@ -41,7 +41,7 @@ class Fitted:
 class Teacher:
     def __init__(self, start: Model, name: str, device: Device, *, far_ground: bool = False) -> None:
         self.start, self.name = start, name
-        self.cache = FeatureCache(TorchRuntime(copy.deepcopy(start), device))
+        self.cache = FeatureCache(with_features(copy.deepcopy(start), device, Progress()))
         self._gatherer = Gatherer(self.cache, far_ground)
         self._levels: dict[Hashable, Levels] = {}
         self._last: Fitted | None = None
@@ -73,7 +73,7 @@ class Teacher:
 
     def fit(self, examples: Examples, labels: Drawn) -> Head:
         head = fit(examples, labels.classes)
-        head.even_odds.fill_(self.cache.even_odds)
+        head.even_odds.fill_(self.cache.card.even_odds)
         return head
 
     def score(self, fitted: Fitted, progress: Progress) -> HeldOutScore:
@@ -98,7 +98,7 @@ class Teacher:
             training={"start": self.name, "taught": str(score or "")},
             scores={SCORES_KEY: asdict(score.taught)} if score and score.taught else {},
         )
-        return Model(card, Taught(self.start.network, head))
+        return Model(card, Taught(self.start.network, head), self.start.ranges)
 
 
 def _is_same(last: Fitted, examples: Examples, labels: Drawn) -> bool:
