@@ -27,7 +27,7 @@ from engine.tasks.task import Layer
 
 GPU_BATCH = 4
 MIRRORS = ((2,), (3,), (2, 3))
-STRIP_PIXELS = 1 << 18
+STRIP_PIXELS = 1 << 17
 """Are decoded at a time, so that they stay in the cache."""
 
 

@@ -36,9 +36,10 @@ class Bilinear:
     rows: Taps
     columns: Taps
 
-    def values(self, plane: Planes) -> Planes:
-        wide = _between(plane.take(self.columns.before, 1), plane.take(self.columns.after, 1), self.columns.weight)
-        return _between(wide[self.rows.before], wide[self.rows.after], self.rows.weight[:, None])
+    def values(self, planes: Planes) -> Planes:
+        rows, columns = self.rows, self.columns
+        wide = _between(planes.take(columns.before, -1), planes.take(columns.after, -1), columns.weight)
+        return _between(wide.take(rows.before, -2), wide.take(rows.after, -2), rows.weight[:, None])
 
     def largest(self, planes: Planes, codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
         """The code of the plane that is largest at each pixel. Only where four cells disagree is it worked out."""

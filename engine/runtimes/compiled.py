@@ -85,9 +85,12 @@ def compiled(identity: bytes, model: "Model", progress: Progress, *, features: b
 
     progress.note("Preparing the model for this CPU, which is done once.")
     conversion, blob = Conversion(copy.deepcopy(model), _weight_levels(), features=features), io.BytesIO()
-    ready = _core().compile_model(conversion.graph(), "CPU", _settings(cores()))
-    if not conversion.agrees_with(ready):
-        progress.warn("OpenVINO does not run this model as torch does, so torch runs it, more slowly.")
+    try:
+        ready = _core().compile_model(conversion.graph(), "CPU", _settings(cores()))
+        conversion.check(ready)
+    except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
+        cause = str(error).strip().rpartition("\n")[2]
+        progress.warn(f"OpenVINO cannot run this model, so torch runs it, more slowly. The cause: {cause}")
         return None
     ready.export_model(blob)
     stored = _Stored(model.card, conversion.runtime.alignment, blob.getvalue())
@@ -107,7 +110,13 @@ def _core() -> Any:
 
 def _settings(threads: int) -> dict[str, Any]:
     streams = max(1, cores() // threads)
-    return {"NUM_STREAMS": str(streams), "INFERENCE_NUM_THREADS": streams * threads, "ENABLE_CPU_PINNING": False}
+    settings = {"NUM_STREAMS": str(streams), "INFERENCE_NUM_THREADS": streams * threads, "ENABLE_CPU_PINNING": False}
+    return settings | {"INFERENCE_PRECISION_HINT": "f32"} if _held_to_avx2() else settings
+
+
+def _held_to_avx2() -> bool:
+    """Its kernels obey this variable, but its choice of precision does not."""
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() == "AVX2"
 
 
 def _weight_levels() -> int:
@@ -115,8 +124,7 @@ def _weight_levels() -> int:
     import torch
 
     found = torch.cpu.get_capabilities()
-    limited = os.environ.get("ONEDNN_MAX_CPU_ISA", "").upper() in ("SSE41", "AVX", "AVX2", "AVX512_CORE")
-    return 127 if (found.get("avx512_vnni") or found.get("avx_vnni")) and not limited else 63
+    return 127 if (found.get("avx512_vnni") or found.get("avx_vnni")) and not _held_to_avx2() else 63
 
 
 def _path(identity: bytes, features: bool) -> Path:
@@ -130,5 +138,5 @@ def _circumstances() -> bytes:
     cpu = [_core().get_property("CPU", each) for each in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")]
     flags = [name for name, found in np._core._multiarray_umath.__cpu_features__.items() if found]  # type: ignore[attr-defined]
     files = sorted(file for package in SOURCES for file in (Path(__file__).parents[1] / package).rglob("*.py"))
-    versions = repr((cpu, flags, os.environ.get("ONEDNN_MAX_CPU_ISA"), openvino.get_version()))
+    versions = repr((cpu, flags, _held_to_avx2(), openvino.get_version()))
     return versions.encode() + b"".join(file.read_bytes() for file in files)

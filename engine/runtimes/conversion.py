@@ -15,8 +15,8 @@ from engine.runtimes.torch_runtime import TorchRuntime
 
 PAST_THE_REACH = (32, 96)
 """The traced input is this much larger than a graph. With cells that are part padding, the trace holds for any size."""
-MAX_ERROR = 0.15
-"""Of a conversion's logits, against their size. Rounding alone gives a few hundredths."""
+MAX_ERROR = 0.05
+"""Of a conversion's logits, against their size, besides what rounding explains."""
 
 
 class Conversion(nn.Module):
@@ -56,11 +56,13 @@ class Conversion(nn.Module):
         return graph
 
     @torch.no_grad()
-    def agrees_with(self, compiled: Any) -> bool:
+    def check(self, compiled: Any) -> None:
         """On a size that was not traced."""
         pixels = self._picture(160, 416)
-        expected, found = self(pixels)[0], torch.from_numpy(compiled([pixels.numpy()])[0])
-        return bool((found - expected).abs().mean() <= MAX_ERROR * expected.abs().mean())
+        exact, found = self.runtime.unchecked(pixels).logits, torch.from_numpy(compiled([pixels.numpy()])[0])
+        error, rounding, size = (each.abs().mean() for each in (found - exact, self(pixels)[0] - exact, exact))
+        if not error <= 2 * rounding + MAX_ERROR * size:
+            raise RuntimeError("its output differs from torch's.")
 
     def _picture(self, height: int, width: int) -> Tensor:
         cells = torch.rand(1, len(self.card.bands), 9, 14, generator=torch.Generator().manual_seed(0))

@@ -6,5 +6,6 @@ import sys
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 import openvino
+import openvino.frontend
 
 __all__ = ["openvino"]

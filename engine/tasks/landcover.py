@@ -31,8 +31,9 @@ class LandCover(Task):
 
     def decode(self, logits: Planes, layer: Layer, card: ModelCard, to_pixels: Bilinear) -> NDArray[np.uint8]:
         if layer == "confidence":
-            behind = logits - logits.max(0)
-            return to_pixels.values(100 / np.exp(behind, out=behind).sum(0) + 0.5).astype(np.uint8)
+            behind = to_pixels.values(logits)
+            behind -= behind.max(0)
+            return (100 / np.exp(behind, out=behind).sum(0) + 0.5).astype(np.uint8)
         return to_pixels.largest(logits, np.array([each.value for each in card.classes], np.uint8))
 
     def probabilities(self, logits: "Tensor", card: ModelCard) -> "Tensor":

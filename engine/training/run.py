@@ -235,6 +235,8 @@ class Run:
 
     def with_ranges(self, model: Model) -> Model:
         """Measured on more crops after a longer run."""
+        if not model.card.network_settings.traces:
+            return model
         batches = (next(self.batches) for _ in range(1 + min(self.trainer.steps // STEPS_TO_A_RANGE_BATCH, 15)))
         images = (each.as_input(vary(each.pixels, self.plan.augment / 2, 0), model.card) for each in batches)
         return replace(model, ranges=measure_ranges(model.network, images))

@@ -6,6 +6,7 @@ from scenes import run, save
 
 from engine.drawn_scene import draw_scene
 from engine.models import catalogue
+from engine.models.file import read_tensors
 from engine.runtimes import choice
 
 
@@ -17,12 +18,24 @@ def fast_by_default():
         yield
 
 
+@pytest.fixture(scope="session")
+def is_shipped():
+    """Whether a network is a shipped one, perhaps beneath taught heads."""
+
+    def mark(ranges):
+        return ranges and ranges["refine.conv.weight"].tolist()
+
+    stored = (read_tensors(each.path)[0] for each in catalogue.CATALOGUE.values())
+    marks = [each["ranges.refine.conv.weight"].tolist() for each in stored]
+    return lambda model: mark(model.ranges) in marks
+
+
 @pytest.fixture(autouse=True)
-def converts_only_shipped_models(request, monkeypatch):
+def converts_only_shipped_models(request, is_shipped, monkeypatch):
     """A conversion takes seconds, and the tests train dozens of models."""
     if not request.node.get_closest_marker("converts"):
         converts = choice._converts
-        monkeypatch.setattr(choice, "_converts", lambda model: "credits" in model.card.training and converts(model))
+        monkeypatch.setattr(choice, "_converts", lambda model: is_shipped(model) and converts(model))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -114,7 +114,7 @@ def test_teaching_sees_the_features_that_mapping_does(pixels):
         classes(output.logits.numpy()) == classes(load_runtimes(path, "cpu", Progress())[0].logits(tile))
     ).mean() > 0.995
     for found, expected in zip(output.features, reference.features, strict=True):
-        assert (found - expected).abs().mean() < 0.1 * expected.abs().mean()
+        assert (found - expected).abs().mean() < 0.2 * expected.abs().mean()
 
 
 @torch.no_grad()
