@@ -48,14 +48,13 @@ def precision(_folder: Path) -> None:
         path, abroad = shipped(task, tier), [f"abroad/{name}" for name, (own, _) in ABROAD.items() if own == task]
         usual = load_segmenter(path, "auto", Progress())
         exact = Segmenter(TorchRuntime(model_file.load(path), Device("cpu", torch.float32)))
-        changes = {}
+        changes: dict[str, float] = {}
         for name in (*names, *abroad):
             found, full = (scores(each, name).classes for each in (usual, exact))
             changes |= {f"{name} {each}": found[each].iou - full[each].iou for each in full if full[each].iou > 0.2}
         worst = ", ".join(f"{name} {changes[name]:+.4f}" for name in sorted(changes, key=changes.__getitem__)[:3])
-        print(
-            f"{task}:{tier} on {usual.runtime}, IoU less that in float32. Mean: {fmean(changes.values()):+.4f}; worst: {worst}"
-        )
+        mean = fmean(changes.values())
+        print(f"{task}:{tier} on {usual.runtime}, IoU less that in float32. Mean: {mean:+.4f}; worst: {worst}")
 
 
 def ablations(folder: Path) -> None:

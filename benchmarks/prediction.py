@@ -34,8 +34,8 @@ def speed(folder: Path) -> None:
         cost = command("predict", task, image, *options)
         plain, tuned = (81 / cost.seconds / pace for pace in paces)
         print(
-            f"{task}:{tier}, 81 MP, file to file: {cost.seconds:.1f} s, {plain:.1f} times the yardstick and {tuned:.1f} "
-            f"times its int8; {cost.megabytes:.0f} MB at the peak; a 1500 px tile, cold: {cold:.1f} s"
+            f"{task}:{tier}, 81 MP, file to file: {cost.seconds:.1f} s, {plain:.1f} times the yardstick and "
+            f"{tuned:.1f} times its int8; {cost.megabytes:.0f} MB at the peak; a 1500 px tile, cold: {cold:.1f} s"
         )
 
 

@@ -119,7 +119,7 @@ def one_new_class(folder: Path, scenes: Sequence[Scene], model: str = SHIPPED, v
 
 def corrections(folder: Path, scenes: Sequence[Scene], task: str, name: str, value: int, model: str = SHIPPED) -> None:
     start = model_file.load(catalogue.choose(model, task, Progress()).path)
-    teacher = Teacher(start, model, Device())
+    teacher = Teacher(start, model, Device(), Progress())
     means = np.mean([_rounds(folder, teacher, scene, name, value) for scene in scenes], 0)
     print(f"{name}, mean IoU of {len(scenes)} scenes, before and after each round:", *(f"{each:.3f}" for each in means))
 

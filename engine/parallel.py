@@ -21,11 +21,15 @@ MAX_THREADS = 4
 """Each thread holds a tile's worth of memory."""
 
 
-@functools.cache
 def cores() -> int:
-    """Those that this process may use, without hyperthreads, unless OMP_NUM_THREADS says how many."""
-    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(given):
-        return int(given)
+    """For one job. OMP_NUM_THREADS can say how many."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return (given.isdigit() and int(given)) or usable_cores()
+
+
+@functools.cache
+def usable_cores() -> int:
+    """Those that this process may use, without hyperthreads."""
     allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
     return min(len(allowed), psutil.cpu_count(logical=False) or len(allowed))
 
@@ -34,8 +38,12 @@ def ordered_map(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     workers: int = min(MAX_THREADS, os.cpu_count() or 1),
+    stop: Callable[[], object] = lambda: None,
 ) -> Generator[Result, None, None]:
-    """Like `Executor.map`, which would take in all the items at once, but only just ahead of its consumer."""
+    """Like `Executor.map`, which would take in all the items at once, but only just ahead of its consumer.
+
+    `stop` is called at the end, before waiting for the work that is under way.
+    """
     waiting = iter(items)
     pool = ThreadPoolExecutor(workers)
     try:
@@ -44,6 +52,7 @@ def ordered_map(
             running.extend(pool.submit(work, item) for item in itertools.islice(waiting, 1))
             yield running.popleft().result()
     finally:
+        stop()
         pool.shutdown(cancel_futures=True)
 
 

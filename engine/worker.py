@@ -91,6 +91,7 @@ def serve(channel: Channel) -> None:
             with contextlib.suppress(Exception):  # the job that follows reports it
                 jobs.load("predict")
                 importlib.import_module("engine.inference.prediction")
+                importlib.import_module("engine.runtimes.choice").preload()
             continue
         try:
             job = _load(request["command"])

@@ -35,6 +35,8 @@ from .resources import tr
 MAX_WEB_PIXELS, MAX_EXPORT_PIXELS = 250e6, 4e9
 MARGIN, MAPPING_MARGIN = 64, 520
 """Context exported around the area, in the model's pixels. With the wider one, it maps as the whole layer would."""
+MAX_MARGIN = 2100
+"""In the layer's own pixels, so that a small area of very fine imagery stays a small export."""
 REQUEST_SIDE, TILES_SIDE = 1000, 1792
 """Pixels read at a time: one picture that any WMS allows, or enough tiles to keep QGIS's connections busy."""
 _PALETTE, _RED, _GREEN, _BLUE = 2, 3, 4, 5  # QGIS's colour interpretations, whose enum moved between versions
@@ -104,7 +106,7 @@ class RasterSource:
             raise QgsProcessingException(tr("The area does not overlap the raster. Check both."))
         steps = self._steps(area, pixel_size_m)
         reduction = max(1, self._web_steps(area, pixel_size_m, [])[0] / steps[0]) if self.crs.isValid() else 1
-        extent, columns, rows = self._snapped(area, steps, math.ceil(margin * reduction))
+        extent, columns, rows = self._snapped(area, steps, min(math.ceil(margin * reduction), MAX_MARGIN))
         limit = MAX_EXPORT_PIXELS if self._has_grid else MAX_WEB_PIXELS
         if columns * rows > limit:
             message = tr(
@@ -145,7 +147,7 @@ class RasterSource:
         place = [round(length / step) for length, step in zip(lengths, steps * 2)]
         _write_sidecar(path, place, provider.colorTable(1) if provider.colorInterpretation(1) == _PALETTE else [])
         if self.is_web:
-            self._check_coverage(path, feedback)
+            self._check_coverage(path, area, feedback)
         return path
 
     def _steps(self, area: QgsRectangle, pixel_size_m: float) -> tuple[float, float]:
@@ -179,10 +181,10 @@ class RasterSource:
         extent = QgsRectangle(x + left * across, y - bottom * down, x + right * across, y - top * down)
         return extent, right - left, bottom - top
 
-    def _check_coverage(self, path: str, feedback: QgsProcessingFeedback) -> None:
+    def _check_coverage(self, path: str, area: QgsRectangle, feedback: QgsProcessingFeedback) -> None:
         """A tile that did not come is transparent, and so no-data."""
         exported = QgsProviderRegistry.instance().createProvider("gdal", path)
-        block = exported.block(4, exported.extent(), min(exported.xSize(), 512), min(exported.ySize(), 512))
+        block = exported.block(4, area, min(exported.xSize(), 512), min(exported.ySize(), 512))
         alpha = bytes(block.data())  # `data` does not keep its block alive
         missing = alpha.count(0) / len(alpha)
         if missing == 1:
@@ -201,7 +203,9 @@ def _write_sidecar(path: str, place: list[int], entries: list[QgsColorRampShader
     table = "".join('<Entry c1="{}" c2="{}" c3="{}" c4="{}"/>'.format(*row) for row in rows)
     band = f'<PAMRasterBand band="1"><ColorInterp>Palette</ColorInterp><ColorTable>{table}</ColorTable></PAMRasterBand>'
     part = f'<Metadata><MDI key="LANDGRAPH_PART_OF">{" ".join(map(str, place))}</MDI></Metadata>'
-    Path(f"{path}.aux.xml").write_text(f"<PAMDataset>{part}{band if entries else ''}</PAMDataset>", encoding="utf-8")
+    sidecar, end = Path(f"{path}.aux.xml"), "</PAMDataset>"
+    own = sidecar.read_text(encoding="utf-8") if sidecar.exists() else f"<PAMDataset>{end}"  # GDAL's may hold the CRS
+    sidecar.write_text(own.replace(end, f"{part}{band if entries else ''}{end}"), encoding="utf-8")
 
 
 def _plain_path(layer: QgsRasterLayer) -> str | None:

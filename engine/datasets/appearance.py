@@ -50,7 +50,7 @@ def vary(pixels: Tensor, strength: float, grey_share: float) -> Tensor:
     # As satellite products are delivered: each band stretched alone, until bright ground is burnt out.
     level, spread = pixels.mean((2, 3), keepdim=True), pixels[..., ::4, ::4].std((2, 3), keepdim=True)
     balanced = (pixels - level) * ((0.1 + 0.2 * uniform()) / (spread + 1e-3)).clamp(0.7, 3.5) + 0.3 + 0.5 * uniform()
-    pixels = pixels.lerp(balanced.clamp_(0, 1), (0.5 + uniform()).clamp(max=1) * sometimes(0.12))
+    pixels = pixels.lerp(balanced.clamp_(0, 1), (0.5 + uniform()).clamp(max=1) * (delivered := sometimes(0.22)))
 
     identity = torch.eye(bands, device=pixels.device)
     grey = torch.full_like(identity, 1 / bands)
@@ -71,5 +71,9 @@ def vary(pixels: Tensor, strength: float, grey_share: float) -> Tensor:
     blurred = (blurred[..., :-2, :] + blurred[..., 1:-1, :] + blurred[..., 2:, :]) / 9
     pixels = pixels.lerp(blurred, (signed(1.3) - 0.3 * amount).clamp(max=1) * sometimes(0.5))
     grain = (uniform(1, *pixels.shape[2:]) - 0.5) * signed(0.08) * sometimes(0.3)
+    speckle = F.interpolate(
+        uniform(bands, *(side // 2 for side in pixels.shape[2:])), pixels.shape[2:], mode="bilinear"
+    )
+    grain = grain + (speckle + speckle[:, :1] - 1) * uniform() * 0.07 * delivered
     levels = torch.where(sometimes(0.06), 30 + 40 * uniform(), 255)  # few are left in a dark photo
     return ((pixels + grain).clamp_(0, 1) * levels).round_().div_(levels)

@@ -13,7 +13,7 @@ from engine.inference.stream import tiles_at_once
 from engine.parallel import Stoppable, ordered_map
 from engine.progress import Progress, Stage
 
-SMALL_BYTES = 12 << 20
+SMALL_BYTES = 8 << 20
 
 
 class _Deferred(Stoppable):
@@ -63,16 +63,16 @@ def _side_by_side(jobs: list[Prediction], progress: Progress) -> Iterator[Mapped
     def work(number: int) -> Mapped | Refusal:
         return context.copy().run(_outcome, replace(jobs[number], cores=1), logs[number])
 
-    with closing(ordered_map(work, range(len(jobs)), tiles_at_once())) as outcomes:
-        try:
-            for number, outcome in enumerate(outcomes):
-                for say, text in logs[number].lines:
-                    say(text)
-                progress.advance((number + 1) / len(jobs))
-                yield outcome
-        finally:
-            for log in logs:
-                log.stopped = True
+    def stop() -> None:
+        for log in logs:
+            log.stopped = True
+
+    with closing(ordered_map(work, range(len(jobs)), tiles_at_once(), stop)) as outcomes:
+        for number, outcome in enumerate(outcomes):
+            for say, text in logs[number].lines:
+                say(text)
+            progress.advance((number + 1) / len(jobs))
+            yield outcome
 
 
 def _outcome(job: Prediction, progress: Progress) -> Mapped | Refusal:

@@ -7,6 +7,7 @@ import io
 import itertools
 import shutil
 import tempfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
@@ -37,6 +38,8 @@ except ImportError as error:
 
 TASKS_AHEAD = 4
 """For each of the cluster's threads."""
+
+_loading = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,8 @@ def map_tile(recipe: Recipe, weights: bytes, tile: Tile, kept_digest: str | None
     """Runs on a worker. None if the kept block is of these very pixels: a remote image has no date to trust."""
     if recipe.version != __version__:
         raise ClusterError(f"A worker has LandGraph {__version__}, and this job {recipe.version}. Install one on all.")
-    segmenters = _segmenters(weights, recipe.device)
+    with _loading:
+        segmenters = _segmenters(weights, recipe.device)
     segmenter = segmenters[hash(tile) % len(segmenters)]
     with Imagery(recipe.source, recipe.options, segmenter.card.bands, recipe.levels) as imagery:
         image = read_tile(imagery, tile, segmenter.fill)

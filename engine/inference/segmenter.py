@@ -85,7 +85,7 @@ class Segmenter:
         run = functools.partial(self.runtime.logits, borders=borders, threads=threads)
         if not self.flips:
             return run(pixels)
-        return sum((np.flip(run(np.flip(pixels, axes).copy()), axes) for axes in MIRRORS), run(pixels)) / 4
+        return sum((np.flip(run(np.flip(pixels, axes).copy()), axes) for axes in MIRRORS), run(pixels)) / np.float32(4)
 
     def block(self, image: TileImage, logits: Planes, layers: Collection[Layer]) -> Block:
         rows, columns = _taps(image.tile.rows, logits.shape[1]), _taps(image.tile.columns, logits.shape[2])

@@ -89,6 +89,8 @@ class Stream:
                     for values in block.layers.values():
                         values[outside] = NODATA
                 finished += count
+                if finished == total > TILES_BETWEEN_TRIMS and self.cores > 1:
+                    self.segmenters[0].runtime.rest()
                 if finished % TILES_BETWEEN_TRIMS < count or finished == total > 1:
                     return_memory()
                 yield blocks, finished / total

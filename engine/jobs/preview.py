@@ -102,7 +102,7 @@ def _teacher(path: Path, _changed: int, name: str, device: str) -> "Teacher":
     from engine.runtimes.device import Device
     from engine.training.teaching.teacher import Teacher
 
-    return Teacher(model_file.load(path), name, Device(device))
+    return Teacher(model_file.load(path), name, Device(device), Progress())
 
 
 def _window(grid: "Grid", view: tuple[float, ...]) -> "Window":

@@ -4,7 +4,7 @@ import os
 import time
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
@@ -79,6 +79,8 @@ class TrainRequest(ReadsBands):
     """The side of a training crop, a multiple of 32."""
     batch: Annotated[Count, Flag("CROPS", default=Plan.batch)] | None = None
     """The batch size."""
+    optimiser: Literal["adamw", "muon"] | None = None
+    """adamw by default. muon learns more from each step, and takes about a tenth longer over it."""
     learning_rate: Annotated[Positive, Flag("RATE", default=Plan.learning_rate)] | None = None
     """The peak learning rate."""
     encoder_rate: Annotated[Positive, Flag("SHARE", default=Plan.encoder_rate)] | None = None

@@ -1,7 +1,6 @@
 """The fastest runtime for a model and a device. torch is imported only where it is needed, as that takes a second."""
 
 import importlib.metadata
-import importlib.util
 import os
 import platform
 from dataclasses import replace
@@ -23,14 +22,11 @@ RUNTIME_VARIABLE = "LANDGRAPH_RUNTIME"
 def load_runtimes(path: Path, asked: str, progress: Progress) -> list[Runtime]:
     """One for each of the devices that `asked` names."""
     if _has_openvino() and _means_the_cpu(asked) and path.is_file():
-        from engine.runtimes.compiled import compiled, kept
+        from engine.runtimes.compiled import compiled
         from engine.runtimes.openvino_runtime import OpenVinoRuntime
 
-        identity, remark = path.read_bytes(), IDLE_GPU * (asked == "auto" and has_nvidia_gpu())
-        if not (ready := kept(identity)) and not (model := _load(path, progress)).card.lessons and _converts(model):
-            ready = compiled(identity, model, progress)
-        if ready:
-            return [OpenVinoRuntime(ready, remark)]
+        if ready := compiled(path.read_bytes(), lambda: _if_it_converts(_load(path, progress)), progress):
+            return [OpenVinoRuntime(ready, IDLE_GPU * (asked == "auto" and has_nvidia_gpu()))]
     from engine.runtimes.device import Device, device_names
     from engine.runtimes.torch_runtime import TorchRuntime
 
@@ -38,22 +34,25 @@ def load_runtimes(path: Path, asked: str, progress: Progress) -> list[Runtime]:
     return [with_features(*each, progress) if each[0].card.lessons else TorchRuntime(*each) for each in placed]
 
 
+def preload() -> None:
+    """Import what the first job will need."""
+    if not (_has_openvino() and _means_the_cpu("auto")):
+        importlib.import_module("engine.runtimes.torch_runtime")
+
+
 def with_features(model: "Model", device: "Device", progress: Progress) -> "TorchRuntime":
     """A runtime that gives all of a network's output. A taught head runs in torch, on the features it was taught on."""
     from engine.models.file import fingerprint, without_lessons
     from engine.runtimes.torch_runtime import TorchRuntime
 
-    base = without_lessons(model)
-    if not (device.is_cpu and _has_openvino() and _converts(base)):
-        return TorchRuntime(model, device)
-    from engine.runtimes.compiled import compiled, kept
-    from engine.runtimes.stand_in import with_stand_in
+    if device.is_cpu and _has_openvino():
+        from engine.runtimes.compiled import compiled
+        from engine.runtimes.stand_in import with_stand_in
 
-    identity = fingerprint(base)
-    ready = kept(identity, features=True) or compiled(identity, base, progress, features=True)
-    if not ready:
-        return TorchRuntime(model, device)
-    return TorchRuntime(replace(model, network=with_stand_in(model.network, ready)), device, through="OpenVINO")
+        base = without_lessons(model)
+        if ready := compiled(fingerprint(base), lambda: _if_it_converts(base), progress, features=True):
+            return TorchRuntime(replace(model, network=with_stand_in(model.network, ready)), device, through="OpenVINO")
+    return TorchRuntime(model, device)
 
 
 def _load(path: Path, progress: Progress) -> "Model":
@@ -63,8 +62,13 @@ def _load(path: Path, progress: Progress) -> "Model":
 
 
 def _has_openvino() -> bool:
-    wanted = os.environ.get(RUNTIME_VARIABLE) != "torch" and platform.machine().lower() in ("x86_64", "amd64")
-    return wanted and importlib.util.find_spec("openvino") is not None
+    if os.environ.get(RUNTIME_VARIABLE) == "torch" or platform.machine().lower() not in ("x86_64", "amd64"):
+        return False
+    try:
+        from engine.runtimes.compiled import is_loadable
+    except ImportError:
+        return False
+    return is_loadable()
 
 
 def _means_the_cpu(asked: str) -> bool:
@@ -75,7 +79,7 @@ def _means_the_cpu(asked: str) -> bool:
     return Device().is_cpu
 
 
-def _converts(model: "Model") -> bool:
+def _if_it_converts(model: "Model") -> "Model | None":
     """Rounding would hide weights that are not numbers."""
     finite = all(each.isfinite().all() for each in model.network.state_dict().values())
-    return finite and model.card.network_settings.traces
+    return model if finite and model.card.network_settings.traces and not model.card.lessons else None

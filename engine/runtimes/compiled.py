@@ -9,6 +9,7 @@ import json
 import os
 import threading
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from engine.errors import OutputError
 from engine.files import staged
 from engine.models.card import ModelCard
-from engine.parallel import cores
+from engine.parallel import cores, usable_cores
 from engine.progress import Progress
 from engine.runtimes.openvino_library import openvino
 
@@ -28,8 +29,10 @@ if TYPE_CHECKING:
     from engine.models.file import Model
 
 MAX_KEPT = 16
-SOURCES = ("networks", "runtimes")
+SOURCES = ("models", "networks", "runtimes")
 """The engine's packages that a conversion depends on."""
+
+_converting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class _Stored:
     card: ModelCard
     alignment: int
     blob: bytes
+    """Empty if the conversion failed, so that it is not tried again."""
 
     def to_bytes(self) -> bytes:
         content = json.dumps([self.card.to_json(), self.alignment]).encode() + b"\n" + self.blob
@@ -70,37 +74,50 @@ class Compiled:
         idle.append(request)
         return outputs
 
-
-def kept(identity: bytes, *, features: bool = False) -> Compiled | None:
-    stored = _Stored.read(path := _path(identity, features))
-    if stored:
-        with contextlib.suppress(OSError):
-            path.touch()
-    return stored and Compiled(stored)
+    def rest(self) -> None:
+        """It holds a tile's worth of memory for each core that it has used."""
+        with self._lock:
+            self._threads, self._model, self._idle = 0, None, []
 
 
-def compiled(identity: bytes, model: "Model", progress: Progress, *, features: bool = False) -> Compiled | None:
-    """`identity` is what tells the model from all others. None if OpenVINO does not give what torch does."""
+def compiled(
+    identity: bytes, load: Callable[[], "Model | None"], progress: Progress, *, features: bool = False
+) -> Compiled | None:
+    """`identity` tells the model from all others, and `load` gives it if it must be converted. None if it cannot be."""
+    path = _path(identity, features)
+    with _converting:
+        if stored := _Stored.read(path):
+            with contextlib.suppress(OSError):
+                path.touch()
+        elif model := load():
+            _keep(stored := _converted(model, progress, features), path)
+    return Compiled(stored) if stored and stored.blob else None
+
+
+def _converted(model: "Model", progress: Progress, features: bool) -> _Stored:
     from engine.runtimes.conversion import Conversion
 
     progress.note("Preparing the model for this CPU, which is done once.")
     conversion, blob = Conversion(copy.deepcopy(model), _weight_levels(), features=features), io.BytesIO()
     try:
-        ready = _core().compile_model(conversion.graph(), "CPU", _settings(cores()))
-        conversion.check(ready)
-    except (RuntimeError, openvino.frontend.OpConversionFailure) as error:
+        _core().compile_model(conversion.graph(), "CPU", _settings(cores())).export_model(blob)
+        stored = _Stored(model.card, conversion.runtime.alignment, blob.getvalue())
+        conversion.check(lambda pixels: Compiled(stored).run(pixels, cores())[0])
+    except MemoryError:
+        raise
+    except Exception as error:  # its errors have no base of their own
         cause = str(error).strip().rpartition("\n")[2]
         progress.warn(f"OpenVINO cannot run this model, so torch runs it, more slowly. The cause: {cause}")
-        return None
-    ready.export_model(blob)
-    stored = _Stored(model.card, conversion.runtime.alignment, blob.getvalue())
-    path = _path(identity, features)
+        return _Stored(model.card, 0, b"")
+    return stored
+
+
+def _keep(stored: _Stored, path: Path) -> None:
     with contextlib.suppress(OSError, OutputError):  # with nowhere to keep it, it is made again next time
         with staged(path, protect=False) as scratch:
             scratch.write_bytes(stored.to_bytes())
         for old in sorted(path.parent.glob("*.blob"), key=os.path.getmtime)[:-MAX_KEPT]:
             old.unlink()
-    return Compiled(stored)
 
 
 @functools.cache
@@ -109,7 +126,8 @@ def _core() -> Any:
 
 
 def _settings(threads: int) -> dict[str, Any]:
-    streams = max(1, cores() // threads)
+    # Dask limits each job to a core, and runs several in one process.
+    streams = usable_cores() if threads == 1 else max(1, cores() // threads)
     settings = {"NUM_STREAMS": str(streams), "INFERENCE_NUM_THREADS": streams * threads, "ENABLE_CPU_PINNING": False}
     return settings | {"INFERENCE_PRECISION_HINT": "f32"} if _held_to_avx2() else settings
 
@@ -130,6 +148,12 @@ def _weight_levels() -> int:
 def _path(identity: bytes, features: bool) -> Path:
     name = hashlib.sha256(_circumstances() + bytes([features]) + identity).hexdigest()[:32]
     return platformdirs.user_cache_path("landgraph", appauthor=False) / "compiled" / f"{name}.blob"
+
+
+def is_loadable() -> bool:
+    with contextlib.suppress(RuntimeError):
+        return bool(_circumstances())
+    return False
 
 
 @functools.cache

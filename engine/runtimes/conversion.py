@@ -1,10 +1,13 @@
 """A torch network as an OpenVINO graph, by tracing it. No network is written a second time."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from engine.models.file import Model
@@ -56,10 +59,10 @@ class Conversion(nn.Module):
         return graph
 
     @torch.no_grad()
-    def check(self, compiled: Any) -> None:
+    def check(self, logits_of: Callable[[NDArray[np.uint8]], NDArray[np.float32]]) -> None:
         """On a size that was not traced."""
         pixels = self._picture(160, 416)
-        exact, found = self.runtime.unchecked(pixels).logits, torch.from_numpy(compiled([pixels.numpy()])[0])
+        exact, found = self.runtime.unchecked(pixels).logits, torch.from_numpy(logits_of(pixels[0].numpy()))
         error, rounding, size = (each.abs().mean() for each in (found - exact, self(pixels)[0] - exact, exact))
         if not error <= 2 * rounding + MAX_ERROR * size:
             raise RuntimeError("its output differs from torch's.")

@@ -24,5 +24,8 @@ class OpenVinoRuntime:
             raise not_finite(self)
         return logits
 
+    def rest(self) -> None:
+        self.compiled.rest()
+
     def __str__(self) -> str:
         return f"the CPU, through OpenVINO{self._remark}"

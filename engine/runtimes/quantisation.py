@@ -21,6 +21,8 @@ MIN_OUTPUTS = 4
 RARE = 2e-5
 """The share of a channel's values that may be clipped, at each end."""
 HEADROOM = 1.15
+MAX_MOVED = 0.025
+"""The share of the probability that rounding may move between classes. The shipped models move about half of that."""
 SMOOTHING = 0.75
 """How far channels are brought to one range. The weights take up the difference, and are rounded too."""
 
@@ -31,7 +33,7 @@ class _Layers(TorchFunctionMode):
     def __init__(self, network: nn.Module, run: Callable[..., Tensor]) -> None:
         super().__init__()
         self.weights, self.run = weights_of(network), run
-        self.joined = None
+        self.joined: Tensor | None = None
         self.names = {id(weight): name for name, weight in self.weights.items()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -66,6 +68,19 @@ def measure_ranges(network: nn.Module, images: Iterable[Tensor]) -> Ranges:
         for batch in images:
             network(batch)
     return ranges
+
+
+@torch.no_grad()
+def rounds_well(network: nn.Module, ranges: Ranges, images: Tensor) -> bool:
+    """`images` are others than those that were measured."""
+
+    def probabilities() -> Tensor:
+        logits = network(images).logits
+        return logits.softmax(1) if logits.shape[1] > 1 else torch.cat([logits, -logits], 1).sigmoid()
+
+    exact = probabilities()
+    with quantised(untaught(network), ranges):
+        return bool((probabilities() - exact).abs().sum(1).mean() / 2 < MAX_MOVED)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,10 @@ class Runtime(Protocol):
         """
         ...
 
+    def rest(self) -> None:
+        """Give back the memory that it keeps between tiles."""
+        ...
+
     def __str__(self) -> str:
         """The device and the precision, for a log."""
         ...

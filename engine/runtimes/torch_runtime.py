@@ -58,6 +58,9 @@ class TorchRuntime:
             logits = torch.cat([output.logits, output.borders[-1]], 1) if borders else output.logits
             return logits.contiguous().cpu().float().numpy()
 
+    def rest(self) -> None:
+        """It keeps nothing."""
+
     def __str__(self) -> str:
         return f"the CPU, through {self._through}" if self._through else str(self.device)
 

@@ -76,8 +76,7 @@ def balanced_bce(logits: Tensor, truth: Tensor, known: Tensor, balance: float) -
 def weakest_links(logits: Tensor, road: Tensor) -> Tensor:
     """The mean, over stretches of road, of the loss where each is nearest to being cut."""
     middle = road & (F.avg_pool2d(road.float(), 3, 1, 1) > 0.75)
-    # A road is open at a pixel if any pixel beside it is road.
-    closed = F.softplus(-F.max_pool2d(logits, 3, 1, 1)) * middle
+    closed = F.softplus(-logits) * middle
     return F.max_pool2d(closed, STRETCH).sum() / _any_within(middle, STRETCH).sum().clamp_min(1)
 
 

@@ -9,8 +9,8 @@ MOMENTUM = 0.9
 NEWTON_SCHULZ, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 UPDATE_SIZE = 0.4
 """The root mean square of an update, in units of the learning rate."""
-MIN_SIDE = 16
-"""A thinner matrix, such as a depthwise kernel or a gate, is left to AdamW."""
+MIN_SIDE = 32
+"""A thinner matrix, such as a depthwise kernel or a head, is left to AdamW."""
 
 
 class Muon(torch.optim.AdamW):

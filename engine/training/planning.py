@@ -30,6 +30,7 @@ FIXED_IN_A_RUN = {
     "architecture": "--model",
     "data": "--data",
     "val": "--val",
+    "optimiser": "--optimiser",
     "start": "--from",
     "pixel_size_m": "--pixel-size",
     "extra_bands": "--extra-bands",

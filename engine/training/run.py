@@ -22,7 +22,7 @@ from engine.models.card import ModelCard
 from engine.models.file import Model
 from engine.networks.branch import measures
 from engine.progress import Progress
-from engine.runtimes.quantisation import measure_ranges
+from engine.runtimes.quantisation import measure_ranges, rounds_well
 from engine.runtimes.torch_runtime import TorchRuntime
 from engine.tasks.registry import TASKS
 from engine.training.checkpoint import last_model
@@ -41,7 +41,7 @@ VALIDATION_SHARE = 0.12
 """The most of a timed run that one scoring may take, and that all but the last may take together."""
 STEPS_TO_BLEND = 1000
 """A run this long also tries the mean of its last weights and its best. In a shorter one they differ too little."""
-STEPS_TO_A_RANGE_BATCH = 200
+STEPS_TO_A_RANGE_BATCH = 100
 MIN_GAIN = 0.01
 """In IoU, for fine-tuning to replace a taught model. That one has also learnt from the held-out labels."""
 
@@ -86,7 +86,7 @@ class Run:
         shares = plan.shares or [1.0] * len(training)
         self.shares = [1.0] * len(plan.val) if plan.val else shares
         variety = Variety(plan.plain_crops, plan.zoom, plan.augment, plan.synthesis)
-        crops = CropSampler(training, shares, plan.favour, model.card, plan.crop, plan.seed, variety)
+        self.crops = crops = CropSampler(training, shares, plan.favour, model.card, plan.crop, plan.seed, variety)
         same_head = parent and not ready and parent.card.architecture == plan.architecture
         if parent and same_head and not TASKS[model.card.task].fixed_classes:
             inherit_classes(model, parent, crops)
@@ -229,14 +229,16 @@ class Run:
         if (self.out / LOG_FILE).exists():
             best = model_file.load(self.out / MODEL_FILE)
             if "steps_taken" in best.card.training:  # or it is the taught model, which has its own report
-                model_file.save(self.with_ranges(best), self.out / MODEL_FILE, protect=False)
+                model_file.save(self._with_ranges(best), self.out / MODEL_FILE, protect=False)
                 segmenter = Segmenter(TorchRuntime(best, self.trainer.device))
                 write_report(self.out, self.out / LOG_FILE, segmenter, self.validation)
 
-    def with_ranges(self, model: Model) -> Model:
-        """Measured on more crops after a longer run."""
+    def _with_ranges(self, model: Model) -> Model:
+        """From more crops after a longer run. A model that rounds badly gets none, and stays in floating point."""
         if not model.card.network_settings.traces:
             return model
-        batches = (next(self.batches) for _ in range(1 + min(self.trainer.steps // STEPS_TO_A_RANGE_BATCH, 15)))
+        # Not from the loader, which Ctrl-C may have ended.
+        batches = (self.crops.batch(4) for _ in range(5 + min(self.trainer.steps // STEPS_TO_A_RANGE_BATCH, 25)))
         images = (each.as_input(vary(each.pixels, self.plan.augment / 2, 0), model.card) for each in batches)
-        return replace(model, ranges=measure_ranges(model.network, images))
+        trial, ranges = next(images), measure_ranges(model.network, images)
+        return replace(model, ranges=ranges if rounds_well(model.network, ranges, trial) else {})

@@ -34,8 +34,8 @@ def is_shipped():
 def converts_only_shipped_models(request, is_shipped, monkeypatch):
     """A conversion takes seconds, and the tests train dozens of models."""
     if not request.node.get_closest_marker("converts"):
-        converts = choice._converts
-        monkeypatch.setattr(choice, "_converts", lambda model: is_shipped(model) and converts(model))
+        converts = choice._if_it_converts
+        monkeypatch.setattr(choice, "_if_it_converts", lambda model: converts(model) if is_shipped(model) else None)
 
 
 @pytest.fixture(scope="session", autouse=True)

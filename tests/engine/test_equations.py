@@ -18,6 +18,7 @@ from engine.networks.hns_gnn.structure_gnn import CoAttention, LatentGraph
 from engine.networks.layers import upsample
 from engine.networks.neighbourhoods import Neighbourhoods
 from engine.tasks import losses
+from engine.training.muon import orthogonalised
 
 
 @pytest.fixture(autouse=True)
@@ -217,3 +218,20 @@ def test_every_node_reaches_a_crop_of_keys_around_it(shape):
         room = graphs.to_map(side * (extreme - nodes))
         to_edge = places if side < 0 else torch.tensor(shape)[:, None, None] - 1 - places
         assert (room >= to_edge.clamp_max(2)).all()
+
+
+def test_a_cut_costs_more_than_the_same_doubt_spread_along_a_road():
+    road = torch.zeros(1, 1, 16, 64, dtype=torch.bool)
+    road[..., 2:7, :] = True
+    sure = torch.where(road, 6.0, -6.0)
+    cut, frayed = sure.clone(), sure.clone()
+    cut[..., 28] = frayed[..., 2, 20:25] = -6
+    whole, at_the_edge, across = (losses.weakest_links(each, road) for each in (sure, frayed, cut))
+    assert whole == at_the_edge < 0.01 and across == pytest.approx(6 / 8, abs=0.01)
+
+
+@pytest.mark.parametrize("shape", [(32, 90), (90, 32)])
+def test_muon_evens_out_a_gradients_directions(shape):
+    left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
+    found = left.T @ orthogonalised(left * torch.logspace(0, -2, 32) @ right) @ right.T
+    assert found.diagonal().min() > 0.6 and (found - torch.eye(32)).abs().max() < 0.4

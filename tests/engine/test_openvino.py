@@ -16,7 +16,7 @@ from engine.models import file as model_file
 from engine.progress import Progress
 from engine.runtimes.choice import RUNTIME_VARIABLE, load_runtimes, with_features
 from engine.runtimes.device import Device
-from engine.runtimes.quantisation import measure_ranges, quantised
+from engine.runtimes.quantisation import measure_ranges, quantised, rounds_well
 from engine.runtimes.torch_runtime import TorchRuntime
 
 compiled = pytest.importorskip("engine.runtimes.compiled", reason="needs OpenVINO, which is for x86")
@@ -74,8 +74,9 @@ def test_a_conversion_that_is_wrong_is_not_used(empty_cache, monkeypatch):
 
     right = conversion._shuffled
     monkeypatch.setattr(conversion, "_shuffled", upside_down)
-    (runtime,) = load_runtimes(TINY, "cpu", Progress())
-    assert isinstance(runtime, TorchRuntime) and not empty_cache.exists()
+    log = Log()
+    assert all(isinstance(load_runtimes(TINY, "cpu", log)[0], TorchRuntime) for _ in range(2))
+    assert len(log.lines) == 2 and "differs from torch's" in log.lines[1]
 
 
 def test_mapping_imports_no_torch_and_no_telemetry(scene, tmp_path):
@@ -125,6 +126,12 @@ def test_ranges_are_stored_and_round_little(pixels, tmp_path):
     with quantised(stored.network, stored.ranges):
         error = (stored.network(image).logits - expected).abs().mean()
     assert 0 < error < 0.03 * expected.abs().mean()
+
+
+def test_ranges_that_clip_are_found_out(pixels):
+    model, image = model_file.load(shipped("landcover")), torch.from_numpy(pixels[None, :, :128, :128]) / 58 - 2
+    assert rounds_well(model.network, model.ranges, image)
+    assert not rounds_well(model.network, {name: each / 4 for name, each in model.ranges.items()}, image)
 
 
 def test_a_batch_side_by_side_gives_each_image_its_own_map(pixels, clean_roads, tmp_path, monkeypatch):

@@ -82,8 +82,10 @@ def test_the_model_is_a_moving_average_of_the_weights():
     assert expected != pytest.approx(fitting.network.head.bias.item(), rel=1e-3)
 
 
-def test_a_restored_trainer_takes_the_same_next_step(tmp_path):
-    first, second = trainer(), trainer()
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_restored_trainer_takes_the_same_next_step(optimiser, tmp_path, monkeypatch):
+    monkeypatch.setattr("engine.training.muon.MIN_SIDE", 1)
+    first, second = trainer(optimiser=optimiser), trainer(optimiser=optimiser)
     for step in range(3):
         first.step(batch(step), 0.5)
     first.save_state(tmp_path / "state.safetensors", {"done": 0.5})

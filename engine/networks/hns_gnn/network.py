@@ -27,7 +27,7 @@ class ElementAttention(nn.Module):
         deep = upsample(self.project(deep))
         # The convolution over both maps, without copying them into one.
         of_deep, of_shallow = self.gate.weight.chunk(2, 1)
-        score = _weighed(deep, of_deep) + _weighed(shallow, of_shallow) + self.gate.bias
+        score = _weighed(deep, of_deep) + _weighed(shallow, of_shallow) + self.gate.get_parameter("bias")
         return deep * (1 + score.sigmoid())
 
 

@@ -65,7 +65,9 @@ class Round:
         card = starting_card(plan, parent, with_scales(bands_of(plan, parent), images))
         same_network = parent and parent.card.architecture == plan.architecture
         if parent and same_network and plan.settings.items() <= card.settings.items():
-            teacher = Teacher(_with_bands(parent, card), Path(plan.start).name, Device(plan.device), far_ground=True)
+            teacher = Teacher(
+                _with_bands(parent, card), Path(plan.start).name, Device(plan.device), self.progress, far_ground=True
+            )
             return self._teach(teacher, images, given, timed)
         self.progress.note("The start is not a trained model of this network, so it learns only what is drawn.")
         with ExitStack() as stack:

@@ -39,9 +39,11 @@ class Fitted:
 
 
 class Teacher:
-    def __init__(self, start: Model, name: str, device: Device, *, far_ground: bool = False) -> None:
+    def __init__(
+        self, start: Model, name: str, device: Device, progress: Progress, *, far_ground: bool = False
+    ) -> None:
         self.start, self.name = start, name
-        self.cache = FeatureCache(with_features(copy.deepcopy(start), device, Progress()))
+        self.cache = FeatureCache(with_features(copy.deepcopy(start), device, progress))
         self._gatherer = Gatherer(self.cache, far_ground)
         self._levels: dict[Hashable, Levels] = {}
         self._last: Fitted | None = None
