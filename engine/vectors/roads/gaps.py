@@ -15,7 +15,7 @@ from engine.progress import Progress
 from engine.rasters.road_map import RoadMap
 from engine.vectors.roads.graph import Road, RoadGraph
 from engine.vectors.roads.obstacles import Obstacles
-from engine.vectors.roads.routes import EVIDENCE, find_route
+from engine.vectors.roads.routes import BLIND_METRES, EVIDENCE, find_route
 from engine.vectors.roads.skeleton import Path
 
 HEADING_METRES = 14
@@ -26,8 +26,6 @@ REACH_METRES, METRES_PER_PERCENT = 10.0, 0.6
 """The straight gap to a road's side that direction alone justifies, and what each percent of probability adds."""
 FACING_REACH, MASK_FACING_REACH = 5.0, 2.5
 """A dead end that points back is reached from this many times as far. A dead end beside a road is often a true one."""
-BLIND_METRES = 3.0
-"""The most of a gap in which probabilities may show no trace of a road. A building or a river is wider."""
 DETOUR = 3.0
 """No bridge where the network already has a way round of under this many times its length."""
 TARGET_SPACING = 3
@@ -124,12 +122,13 @@ def _candidates(network: RoadGraph, max_gap: float, facing_degrees: float) -> li
         steps = places[near] - origin[:2]
         lengths = np.hypot(*steps.T).clip(1e-6)
         bend, far_bend = _bend(steps, headings[node]), _bend(-steps, facing[near])
+        targets = set()
         for allowed, cost in (
             (np.maximum(bend, far_bend) < facing_degrees / CONE_DEGREES, 1 + bend**2 + far_bend**2),
             (bend < 1, 1 + 2 * bend**2),
         ):
-            if allowed.any():
-                best = near[np.where(allowed, lengths * cost, np.inf).argmin()]
+            if allowed.any() and (best := near[np.where(allowed, lengths * cost, np.inf).argmin()]) not in targets:
+                targets.add(best)
                 points_back = facing[best] if facing[best].any() else None
                 gaps.append(Gap(node, roads[owners[best]], int(positions[best]), road, points_back))
     return gaps

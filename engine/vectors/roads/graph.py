@@ -52,6 +52,8 @@ class Road:
 class RoadGraph:
     def __init__(self, skeleton: Skeleton) -> None:
         self.graph = nx.MultiGraph()
+        # networkx's public views of this cost more than the cleaning itself.
+        self._around = self.graph._adj
         self._changed = False
         self._unused_node = len(skeleton.points)
         for path in skeleton.paths:
@@ -78,10 +80,15 @@ class RoadGraph:
         return [road for _, _, road in self.graph.edges(keys=True)]
 
     def roads_at(self, node: int) -> list[Road]:
-        return [road for roads in self.graph.adj[node].values() for road in roads]
+        return [road for roads in self._around[node].values() for road in roads]
+
+    def degree(self, node: int) -> int:
+        """A loop counts twice."""
+        around = self._around[node]
+        return sum(map(len, around.values())) + len(around.get(node, ()))
 
     def dead_ends(self) -> Iterator[tuple[int, Road]]:
-        for node in [node for node, degree in self.graph.degree if degree == 1 and node not in self.at_edge]:
+        for node in [node for node in self._around if self.degree(node) == 1 and node not in self.at_edge]:
             yield from ((node, road) for road in self.roads_at(node))
 
     def clean(self, min_spur: float) -> None:
@@ -112,19 +119,18 @@ class RoadGraph:
 
     def _prune_spurs(self, min_spur: float) -> None:
         """A spur is a short dead end off a junction. On a wide road, a bump in the verge makes a longer one."""
-        degree = self.graph.degree
         spurs = [
             road
             for node, road in self.dead_ends()
             if min_spur
-            and degree[(inward := road.leaving(node)).end] > 2
+            and self.degree((inward := road.leaving(node)).end) > 2
             and road.length < max(min_spur, 0.8 * inward.path[-1, WIDTH])
         ]
         for road in spurs:
             self.remove(road)
 
     def _join_through(self) -> None:
-        for node in [node for node, degree in self.graph.degree if degree in (0, 2)]:
+        for node in [node for node in self._around if self.degree(node) in (0, 2)]:
             roads = self.roads_at(node)
             if len(roads) == 2 and roads[0].bridged == roads[1].bridged:
                 back, ahead = (road.leaving(node) for road in roads)
@@ -134,11 +140,10 @@ class RoadGraph:
                 self.graph.remove_node(node)
 
     def _merge_junctions(self) -> None:
-        degree = self.graph.degree
         links = [road for road in self.roads() if road.length < SLANTED_JUNCTION_WIDTHS * road.width]
         for link in sorted(links, key=lambda road: road.length):
             ends = (link.start, link.end)
-            if link.bridged or link.start == link.end or not self.has(link) or min(degree[end] for end in ends) < 3:
+            if link.bridged or link.start == link.end or not self.has(link) or min(map(self.degree, ends)) < 3:
                 continue
             if link.length < JUNCTION_WIDTHS * link.width or all(self._is_fork(end, link) for end in ends):
                 self._collapse(link)

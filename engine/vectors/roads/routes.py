@@ -18,6 +18,8 @@ ROOM_METRES, ROOM_SHARE = 6, 0.3
 """A route may leave the box round its ends by so many metres, plus this share of their distance."""
 EVIDENCE = 8
 """The road probability, in percent, under which a pixel says that there is no road."""
+BLIND_METRES = 3.0
+"""The most of a gap in which probabilities may show no trace of a road. A building or a river is wider."""
 STRAIGHT_BONUS = 1.1
 """A straight route is taken unless it costs this many times more. Roads bend less than noise does."""
 
@@ -44,7 +46,7 @@ class Route:
 
 
 def find_route(roads: RoadMap, start: NDArray, end: NDArray) -> Route | None:
-    """The least-cost path through the road probability. None where no-data is in the way."""
+    """The least-cost path through the road probability. None where no-data is in the way, or no trace leads across."""
     pixel, distance = np.array(roads.pixel_size_m[::-1]), math.dist(start, end)
     room = ROOM_METRES + ROOM_SHARE * distance
     low = np.maximum((np.minimum(start, end) - room) // pixel, 0).astype(int)
@@ -63,6 +65,13 @@ def find_route(roads: RoadMap, start: NDArray, end: NDArray) -> Route | None:
         points[[0, -1]] = start, end
         return Route(points, percent[tuple(cells(points).T)])
 
+    first, last = cells(np.array([start, end]))
+    if not roads.is_mask:
+        # Most gaps are ruled out by this, at a tenth of the cost of the search.
+        reach = 2 * math.ceil(BLIND_METRES / cell.min() / 2) + 1
+        traces = ndimage.label(ndimage.maximum_filter(percent >= EVIDENCE, reach), np.ones((3, 3)))[0]
+        if traces[tuple(first)] != traces[tuple(last)]:
+            return None
     route = along(np.array([start, end]))
     if NODATA in route.percent:
         return None
@@ -71,7 +80,6 @@ def find_route(roads: RoadMap, start: NDArray, end: NDArray) -> Route | None:
     # Blurred, so that the route keeps to the middle of a faint road and not to the inside of its bend.
     blurred = ndimage.gaussian_filter(_STEP_COST[np.where(percent == NODATA, 0, percent)], 1.5)
     search = MCP_Geometric(np.where(percent == NODATA, 1e6, blurred), sampling=tuple(cell[::-1]))
-    first, last = cells(route.points[[0, -1]])
     search.find_costs([first], [last])
     steps = corner + (np.array(search.traceback(last))[:, ::-1] + 0.5) * cell
     bent = along(np.vstack([start, ndimage.uniform_filter1d(steps, 5, axis=0, mode="nearest")[2:-2], end]))
