@@ -74,7 +74,8 @@ class Segmenter:
 
     def packed(self, images: Sequence[TileImage]) -> NDArray[np.uint8]:
         bands, height, width = images[0].pixels.shape
-        padded = [INPUT_MULTIPLE * math.ceil(side / INPUT_MULTIPLE) for side in (height, width)]
+        # Two cells at least: after a first input of one, OpenVINO keeps a layout that spoils every later one.
+        padded = [INPUT_MULTIPLE * max(2, math.ceil(side / INPUT_MULTIPLE)) for side in (height, width)]
         pixels = np.empty((len(images), bands, *padded), np.uint8)
         for image, slot in zip(images, pixels, strict=True):
             slot[:, height:] = slot[:, :, width:] = self.fill[:, None, None]

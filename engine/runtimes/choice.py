@@ -50,7 +50,9 @@ def with_features(model: "Model", device: "Device", progress: Progress) -> "Torc
         from engine.runtimes.stand_in import with_stand_in
 
         base = without_lessons(model)
-        if ready := compiled(fingerprint(base), lambda: _if_it_converts(base), progress, features=True):
+        # In floating point: what is taught is new to the network, and int8 would clip what sets it apart.
+        exact = replace(base, ranges={})
+        if ready := compiled(fingerprint(exact), lambda: _if_it_converts(base) and exact, progress, features=True):
             return TorchRuntime(replace(model, network=with_stand_in(model.network, ready)), device, through="OpenVINO")
     return TorchRuntime(model, device)
 

@@ -33,15 +33,15 @@ class _Layers(TorchFunctionMode):
     def __init__(self, network: nn.Module, run: Callable[..., Tensor]) -> None:
         super().__init__()
         self.weights, self.run = weights_of(network), run
-        self.joined: Tensor | None = None
+        self.rearranged: Tensor | None = None
         self.names = {id(weight): name for name, weight in self.weights.items()}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        # OpenVINO gets the scales wrong for a layer that follows a concatenation, so that stays in floating point.
-        if func is torch.cat:
-            self.joined = func(*args, **(kwargs or {}))
-            return self.joined
-        if func in (F.conv2d, F.linear) and id(args[1]) in self.names and args[0] is not self.joined:
+        # OpenVINO gets the scales wrong for a layer straight after these, so that stays in floating point.
+        if func in (torch.cat, Tensor.permute):
+            self.rearranged = func(*args, **(kwargs or {}))
+            return self.rearranged
+        if func in (F.conv2d, F.linear) and id(args[1]) in self.names and args[0] is not self.rearranged:
             return self.run(self.names[id(args[1])], func, *args, **(kwargs or {}))
         return func(*args, **(kwargs or {}))
 

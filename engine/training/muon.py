@@ -23,7 +23,7 @@ class Muon(torch.optim.AdamW):
     def step(self, closure: Any = None) -> Any:
         for group in self.param_groups:
             for weight in group["params"]:
-                if weight.grad is not None and min(len(weight), weight[0].numel()) >= MIN_SIDE:
+                if weight.grad is not None and weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_SIDE:
                     self._move(weight, group["lr"], group["weight_decay"])
                     weight.grad = None
         return super().step(closure)

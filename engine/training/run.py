@@ -235,7 +235,7 @@ class Run:
 
     def _with_ranges(self, model: Model) -> Model:
         """From more crops after a longer run. A model that rounds badly gets none, and stays in floating point."""
-        if not model.card.network_settings.traces:
+        if model.card.lessons or not model.card.network_settings.traces:
             return model
         # Not from the loader, which Ctrl-C may have ended.
         batches = (self.crops.batch(4) for _ in range(5 + min(self.trainer.steps // STEPS_TO_A_RANGE_BATCH, 25)))

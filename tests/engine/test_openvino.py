@@ -51,7 +51,7 @@ def test_one_conversion_maps_every_size_as_torch_does(task, tier, pixels):
     path = shipped(task, tier)
     (quick,), reference = load_runtimes(path, "cpu", Progress()), exact(path)
     assert "OpenVINO" in str(quick) and model_file.load(path).ranges
-    for height, width in ((32, 96), (256, 256), (352, 288)):
+    for height, width in ((64, 224), (256, 256), (352, 288)):
         tile = pixels[None, :, :height, :width].copy()
         assert (classes(quick.logits(tile)) == classes(reference.logits(tile))).mean() > 0.97
 
@@ -102,12 +102,20 @@ def test_a_cpu_with_only_avx2_gets_the_same_map(scene, tmp_path):
     assert (read(tmp_path / "own.tif") == read(tmp_path / "avx2.tif")).mean() > 0.98
 
 
+def test_a_tiny_first_image_does_not_spoil_the_next(pixels, clean_roads, tmp_path, monkeypatch):
+    fresh = []
+    monkeypatch.setattr("engine.inference.segmenter._kept", lambda *_: fresh)
+    for image in (pixels[:, :5, :5], pixels):
+        run("predict", "roads", save(tmp_path / "in.tif", image), "--out", tmp_path / "out.tif")
+    assert (read(tmp_path / "out.tif") == clean_roads).all()
+
+
 def test_torch_can_be_asked_for(monkeypatch):
     monkeypatch.setenv(RUNTIME_VARIABLE, "torch")
     assert isinstance(load_runtimes(TINY, "cpu", Progress())[0], TorchRuntime)
 
 
-def test_teaching_sees_the_features_that_mapping_does(pixels):
+def test_teaching_sees_the_features_unrounded(pixels):
     tile, path = pixels[None, :, :128, :160].copy(), shipped("roads")
     output = with_features(model_file.load(path), Device("cpu"), Progress()).output(torch.from_numpy(tile))
     reference = exact(path).output(torch.from_numpy(tile))
@@ -115,7 +123,7 @@ def test_teaching_sees_the_features_that_mapping_does(pixels):
         classes(output.logits.numpy()) == classes(load_runtimes(path, "cpu", Progress())[0].logits(tile))
     ).mean() > 0.995
     for found, expected in zip(output.features, reference.features, strict=True):
-        assert (found - expected).abs().mean() < 0.2 * expected.abs().mean()
+        assert (found - expected).abs().mean() < 0.05 * expected.abs().mean()
 
 
 @torch.no_grad()

@@ -73,7 +73,7 @@ def test_land_cover_layers(scene, tmp_path):
     assert shapely.total_bounds(polygons).tolist() == [500_000, 5_000_000 - 384, 500_384, 5_000_000]
     table = read_layer(tmp_path / "out.gpkg", "landcover_summary")[1]
     assert table["percent"].sum() == pytest.approx(100)
-    assert table["hectares"] == pytest.approx(np.bincount(fields["class"], fields["area_m2"], 6)[1:] / 1e4)
+    assert table["hectares"] == pytest.approx(np.bincount(fields["class"], fields["area_m2"], 8)[1:] / 1e4)
     drawn = rasterize(zip(polygons, fields["class"], strict=True), (384, 384), transform=TRANSFORM)
     assert (drawn == read(tmp_path / "out.tif")).mean() > 0.97
 

@@ -29,11 +29,11 @@ def wheels(tmp_path_factory):
     ]
     libraries, version = subprocess.check_output(ask, text=True, env=environment()).rsplit(None, 1)
     for name in (each.partition(">")[0].replace("-", "_") for each in requirements()):
-        with zipfile.ZipFile(folder / f"{name}-99-cp{version}-none-any.whl", "w") as wheel:
+        with zipfile.ZipFile(folder / f"{name}-9999-cp{version}-none-any.whl", "w") as wheel:
             wheel.writestr(f"{name}.pth", libraries)
-            wheel.writestr(f"{name}-99.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 99\n")
-            wheel.writestr(f"{name}-99.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-            wheel.writestr(f"{name}-99.dist-info/RECORD", "")
+            wheel.writestr(f"{name}-9999.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 9999\n")
+            wheel.writestr(f"{name}-9999.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            wheel.writestr(f"{name}-9999.dist-info/RECORD", "")
     with zipfile.ZipFile(folder / "uv-1-py3-none-any.whl", "w") as wheel:
         wheel.write(ENGINE.with_name("uv"), "uv-1.data/scripts/uv")
     return folder
