@@ -15,14 +15,21 @@ VALUES[1 << np.arange(len(CLASSES))] = range(1, len(CLASSES) + 1)
 
 
 def add_image(source: Source, sets: Sets, out: Path) -> None:
-    folder = out / source.group
-    image, label = (folder / "train" / part / source.name for part in ("images", "labels"))
-    for each in (image, label):
-        each.parent.mkdir(parents=True, exist_ok=True)
-    image.with_suffix(source.image.suffix).write_bytes(source.image.read_bytes())
-    Image.fromarray(VALUES[sets]).save(label.with_suffix(".png"), compress_level=1)
-    if source.dataset in PIXEL_SIZES or not (folder / "classes.json").exists():
-        (folder / "classes.json").write_text(json.dumps(_scheme(PIXEL_SIZES.get(source.dataset))), encoding="utf-8")
+    add_sample(out / source.group, source.name + source.image.suffix, source.image.read_bytes(), sets)
+    if source.dataset in PIXEL_SIZES or not (out / source.group / "classes.json").exists():
+        describe(out / source.group, PIXEL_SIZES.get(source.dataset))
+
+
+def add_sample(folder: Path, name: str, image: bytes, sets: Sets) -> None:
+    images, labels = (folder / "train" / part for part in ("images", "labels"))
+    for each in (images, labels):
+        each.mkdir(parents=True, exist_ok=True)
+    (images / name).write_bytes(image)
+    Image.fromarray(VALUES[sets]).save((labels / name).with_suffix(".png"), compress_level=1)
+
+
+def describe(folder: Path, pixel_size_m: float | None) -> None:
+    (folder / "classes.json").write_text(json.dumps(_scheme(pixel_size_m)), encoding="utf-8")
 
 
 def read_sets(source: Source, folder: Path) -> Sets:

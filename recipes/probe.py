@@ -9,9 +9,10 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
+from scipy import ndimage
 from torch import Tensor, nn
 
-from recipes.labels import ANYTHING, BITS, BUILDING, ROAD, Sets, near
+from recipes.labels import ANYTHING, BITS, BUILDING, PAVED, ROAD, Sets, near
 from recipes.sources import CLASSES, Source
 
 STRIDE, HIDDEN, COLOUR_FEATURES = 3, 128, 11
@@ -77,6 +78,16 @@ class Probe(nn.Module):
             unsure = near(narrowed != outlined, 2) & (narrowed == outlined)
             narrowed[unsure] = ANYTHING
         return narrowed & sets
+
+
+def trusted(probed: Sets, known: Sets, metres: float) -> Sets:
+    """Tokens are too coarse for gardens and yards, so the probe's word stands only well inside open ground."""
+    side = 2 * round(3 / metres) + 1
+    inside = np.zeros_like(probed)
+    for bit in BITS:
+        inside |= bit * ndimage.maximum_filter(probed & bit > 0, side)
+    built = ndimage.maximum_filter((probed & BUILDING > 0) & (probed != ANYTHING), 3 * side)
+    return np.where((built & (inside != PAVED)) | (inside & known == 0), known, inside & known)
 
 
 def fit(images: Iterable[tuple[Seen, Sets]]) -> Probe:

@@ -1,7 +1,6 @@
 """The weights that the runs start from: those of LandGraph 0.1.0, with new graph blocks."""
 
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 from engine.models import file as model_file
@@ -19,11 +18,3 @@ def released(task: str, work: Path) -> Model:
     graphs = {name: tensor for name, tensor in new.items() if name.startswith("graphs.") or ".gnn." in name}
     model.network.load_state_dict(graphs, strict=False)
     return model
-
-
-def with_adapter(model: Model, donor: Model) -> Model:
-    """With DINOv2 beside its encoder, read as `donor` has learned to read it."""
-    joined = model_file.build(replace(model.card, settings=model.card.settings | {"encoder": "dinov2"}))
-    adapter = {name: each for name, each in donor.network.state_dict().items() if name.startswith("encoder.adapter.")}
-    joined.network.load_state_dict(model.network.state_dict() | adapter, strict=False)
-    return joined

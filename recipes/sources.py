@@ -49,7 +49,8 @@ CREDITS = (
     "SpaceNet, Van Etten et al., 2018; imagery by Maxar (CC BY-SA 4.0)",
     "Geospatial Information Authority of Japan, 2022 (Public Data License 1.0)",
     "Namie Town; CrisisMappers Japan, DRONEBIRD (CC BY 4.0)",
-    "All other labels are model-labelled. Pretrained: DINOv2 by Meta AI, and MobileNetV4 from timm (Apache-2.0)",
+    "All other labels are model-labelled, or belong to drawn scenes",
+    "Pretrained: DINOv2 and SAM 2.1 by Meta AI, and MobileNetV4 from timm (Apache-2.0)",
 )
 
 

@@ -8,6 +8,7 @@ from engine.training.plan import Plan
 
 FAVOUR = {
     "roofs/building": 5, "roofs/*_roofs": 3, "massachusetts-roofs/building": 4, "shanghai/water": 2, "traced/road": 2,
+    "drawn/building": 5, "drawn/road": 2, "dubai/building": 4, "drawn/tree": 1.5,
     "towns/building": 2, "towns/road": 2, "towns/*kampala*": 2, "towns/*nepal*": 2, "towns/*philippines*": 3,
 }  # fmt: skip
 TASKS: dict[str, dict[str, Any]] = {
@@ -37,8 +38,7 @@ class Stage:
     """Other fields of the plan."""
 
     def plan(self, data: Path, work: Path) -> Plan:
-        fields: dict[str, Any] = {"synthesis": 1.0, "zoom": 1.2, "encoder_rate": 0.6}
-        fields |= TASKS[self.architecture] | self.settings
+        fields: dict[str, Any] = {"optimiser": "muon"} | TASKS[self.architecture] | self.settings
         favour = {name: factor for name, factor in FAVOUR.items() if name.partition("/")[0] in self.shares}
         if self.architecture == "hns-gnn":
             favour = {name: factor for name, factor in favour.items() if "*" in name}
@@ -46,7 +46,7 @@ class Stage:
         fields |= {"val": [str(data / name) for name in fields["val"]], "favour": favour}
         return Plan(
             self.architecture,
-            [str(work / self.labels / group) for group in self.shares],
+            [str(work / ("" if group.startswith("drawn") else self.labels) / group) for group in self.shares],
             list(self.shares.values()),
             **fields,
             start=str(work / f"{self.start}.safetensors"),
@@ -57,45 +57,53 @@ def _shares(text: str) -> dict[str, float]:
     return {group: float(share) for group, _, share in (each.partition("=") for each in text.split())}
 
 
-GROUND = Stage(
-    "ground", "gib-rss", "landcover-seed", "probed",
-    _shares("roofs=16 towns=15 massachusetts-roofs=4 traced=12 vegas=7 shanghai=9 massachusetts=8 dubai=6 usa=13 "
-            "drone=10"),
-    {"steps": 1500, "settings": {"encoder": "dinov2"}},
+TEACHER = Stage(
+    "teacher", "gib-rss", "", "open",
+    _shares("drawn=25 roofs=25 towns=12 massachusetts-roofs=5 traced=10 vegas=4 shanghai=4 massachusetts=3 dubai=2 "
+            "usa=8 drone=2"),
+    {"augment": 0.7, "synthesis": 0.4, "zoom": 1.1},
 )  # fmt: skip
-OUTLINES = Stage(
-    "outlines", "gib-rss", "ground", "probed",
-    _shares("roofs=38 towns=26 massachusetts-roofs=12 traced=8 shanghai=3 massachusetts=3 dubai=2 usa=8"),
-    {"steps": 1300, "learning_rate": 0.0016, "seed": 1},
+SMALL = {"crop": 320, "batch": 6, "encoder_rate": 0.9, "augment": 0.55, "synthesis": 0.4, "zoom": 1.1}
+"""A small network underfits the full augmentation."""
+HYBRID = {"settings": {"encoder": "dinov2"}, "encoder_rate": 0.9, "augment": 0.7, "synthesis": 0.4, "zoom": 1.1}
+JOINED = {"loss": {"gaps": 0.08}, "grey": 0.1}
+LANDCOVER_SHARES = _shares(
+    "drawn=22 roofs=13 towns=8 massachusetts-roofs=7 traced=5 vegas=8 shanghai=5 massachusetts=6 dubai=10 usa=13 "
+    "drone=5"
+)
+SMALL_LANDCOVER = Stage(
+    "landcover-small", "gib-rss", "landcover-seed", "taught", LANDCOVER_SHARES,
+    SMALL | {"steps": 3500, "crop": 224, "batch": 12, "learning_rate": 0.0024, "augment": 0.65, "zoom": 1.2},
 )  # fmt: skip
+SMALL_ROADS = Stage(
+    "roads-small", "hns-gnn", "roads-seed", "probed",
+    _shares("more-roads=36 massachusetts=12 drawn-roads=15 traced=10 towns=6 vegas=8 shanghai=6 dubai=4 usa=3"),
+    SMALL | JOINED | {"steps": 4200, "learning_rate": 0.0016},
+)  # fmt: skip
+BROAD_LANDCOVER = Stage(
+    "landcover-broad", "gib-rss", SMALL_LANDCOVER.name, "taught", LANDCOVER_SHARES,
+    HYBRID | {"steps": 2200, "learning_rate": 0.0016, "augment": 0.8, "zoom": 1.25, "seed": 1},
+)  # fmt: skip
+BROAD_ROADS = Stage(
+    "roads-broad", "hns-gnn", SMALL_ROADS.name, "taught",
+    _shares("more-roads=32 massachusetts=10 drawn-roads=14 traced=10 towns=6 vegas=8 shanghai=6 dubai=4 usa=7 drone=3"),
+    HYBRID | JOINED | {"steps": 3000, "learning_rate": 0.0012, "seed": 1},
+)  # fmt: skip
+# In a small crop the deepest layers always reach its edge, and then go astray in the middle of a large tile.
+WIDE = {"crop": 512, "batch": 2, "keep_statistics": True, "learning_rate": 0.0005, "seed": 3}
 LANDCOVER = Stage(
-    "landcover-accurate", "gib-rss", "outlines", "taught",
-    _shares("roofs=20 towns=15 massachusetts-roofs=7 traced=9 vegas=9 shanghai=8 massachusetts=7 dubai=9 usa=12 "
-            "drone=8"),
-    {"steps": 2800, "learning_rate": 0.0014, "seed": 2},
+    "landcover-accurate", "gib-rss", BROAD_LANDCOVER.name, "taught", LANDCOVER_SHARES,
+    BROAD_LANDCOVER.settings | WIDE | {"steps": 1000},
 )  # fmt: skip
 ROADS = Stage(
-    "roads-accurate-broad", "hns-gnn", "roads-seed", "taught",
-    _shares("traced=17 towns=13 vegas=12 shanghai=8 massachusetts=7 more-roads=19 dubai=8 usa=11 drone=4 roofs=3"),
-    {"steps": 2400, "learning_rate": 0.0016, "augment": 0.9, "grey": 0.1},
+    "roads-accurate", "hns-gnn", BROAD_ROADS.name, "taught", BROAD_ROADS.shares,
+    BROAD_ROADS.settings | WIDE | {"steps": 1200, "augment": 0.55},
 )  # fmt: skip
-FAST = {"crop": 320, "batch": 6, "encoder_rate": 0.9, "augment": 0.65, "synthesis": 0.8}
-"""A small network underfits the full augmentation. Crops are larger, as it sees no windows' edges in use."""
 FAST_LANDCOVER = Stage(
-    "landcover-fast", "gib-rss", LANDCOVER.name, "distilled",
-    _shares("roofs=18 towns=12 massachusetts-roofs=7 traced=9 vegas=10 shanghai=8 massachusetts=8 dubai=10 usa=13 "
-            "drone=8"),
-    FAST | {"steps": 5400, "seed": 3, "settings": {"encoder": "mobilenet"}},
+    "landcover-fast", "gib-rss", SMALL_LANDCOVER.name, "distilled", LANDCOVER_SHARES,
+    SMALL | WIDE | {"steps": 1500, "augment": 0.7, "zoom": 1.25},
 )  # fmt: skip
 FAST_ROADS = Stage(
-    "roads-fast-broad", "hns-gnn", "roads-fast-seed", "distilled-roads",
-    _shares("traced=15 towns=11 vegas=10 shanghai=7 massachusetts=3 more-roads=33 dubai=7 usa=9 drone=3 roofs=2"),
-    FAST | {"steps": 2700, "learning_rate": 0.0013, "grey": 0.2, "seed": 1},
+    "roads-fast", "hns-gnn", SMALL_ROADS.name, "distilled-roads", ROADS.shares,
+    SMALL | JOINED | WIDE | {"steps": 2000},
 )  # fmt: skip
-# Only Massachusetts' labels follow a road under trees, and without a finish on them networks come out in pieces.
-JOINED = _shares("more-roads=58 traced=11 towns=9 vegas=7 shanghai=5 dubai=5 usa=5")
-FINISH = {"learning_rate": 0.0007, "augment": 0.5, "synthesis": 0.6, "zoom": 1.05, "seed": 5}
-JOINED_ROADS = Stage("roads-accurate", "hns-gnn", ROADS.name, "distilled-roads", JOINED, FINISH | {"steps": 520})
-JOINED_FAST_ROADS = Stage(
-    "roads-fast", "hns-gnn", FAST_ROADS.name, "distilled-roads", JOINED, FAST | FINISH | {"steps": 900, "grey": 0.25}
-)

@@ -1,130 +1,102 @@
-"""A trained model's say on the labels that the sources leave open, and the calibration of its outlines."""
+"""A slow model that labels the training imagery: a decoder on frozen DINOv2-base, for what things are, and on SAM 2.1's
+frozen encoder, for where they end."""
 
-import copy
-import math
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
-from rasterio.windows import Window
-from torch import Tensor
+from torch import Tensor, nn
 
-from engine.datasets.folder import read_split
-from engine.models.file import Model
+from engine.cli import ConsoleProgress
+from engine.datasets.appearance import vary
+from engine.datasets.crops import CropSampler
+from engine.models.downloads import fetch
+from engine.networks.encoders.dinov2 import WINDOW, Dinov2
+from engine.networks.layers import ConvNorm, Residual, SubpixelHead, upsample
+from engine.networks.output import Output
 from engine.runtimes.device import Device
-from engine.runtimes.torch_runtime import TorchRuntime
-from engine.tasks.losses import border_of
-from recipes.labels import ANYTHING, BITS, BLOCK, BUILDING, ROAD, Sets
-from recipes.sources import CLASSES, Source
+from engine.tasks.loss_weights import LossWeights
+from engine.tasks.losses import landcover_terms
+from engine.training.muon import Muon
+from engine.training.trainer import rate_factor
+from recipes.sources import CLASSES
+from recipes.tokens import DINOV2_BASE, MEAN, STD
 
-TILE = 2560
-SHARPEST_M = 0.35
-"""Outlines are best at about this pixel size, even from an enlarged image."""
-PLAUSIBLE = 0.45
-"""A class stays allowed with this share of the likeliest one's probability."""
-AGAINST_THE_PROBE = 1.0
-"""What a class of ground loses from its logit where the probe, which sees with a larger model, ruled it out."""
-FOR_A_BLOCK = 2.5
-"""What building gains inside a labelled block. Without it, coarse villas are taught as paved ground."""
+SAM, SAM_REVISION = "facebook/sam2.1-hiera-tiny", "de431c4043854a71d8101e17995dfe596bf101a5"  # pragma: allowlist secret
+BLOCKS = (5, 8, 12)
+PIXEL_SIZE_M = (0.27, 0.45)
+CROPS, STEPS, BATCH = 2800, 2000, 8
+"""The crops' features are computed once, and take 8 GB."""
 
 
-class Teacher:
-    def __init__(self, model: Model) -> None:
-        self.runtime = TorchRuntime(model, Device())
+class Eyes:
+    def __init__(self, device: Device) -> None:
+        from transformers import Sam2Model
 
-    @torch.inference_mode()
-    def logits(self, pixels: NDArray[np.uint8], valid: NDArray[np.bool_], metres: float, zoom: float = 1) -> Tensor:
-        """[logits, height, width], from pixels enlarged by up to `zoom`. A road model's are positive on roads."""
-        card = self.runtime.card
-        fill = torch.tensor(card.mean)[:, None, None]
-        image = torch.where(torch.from_numpy(valid), torch.from_numpy(pixels), fill)[None]
-        scale = min(metres / card.pixel_size_m[0], 1) * np.clip(metres / max(SHARPEST_M, card.pixel_size_m[0]), 1, zoom)
-        # A chip is one window however small, and is seen better whole.
-        if scale > 1.2 or (scale < 0.85 and min(valid.shape) > 256):
-            image = F.interpolate(image, scale_factor=scale, mode="bicubic", antialias=True)
-        height, width = image.shape[2:]
-        image = F.pad(image, (0, -width % 32, 0, -height % 32), "reflect")
-        rows = [[self.runtime.logits(tile).cpu() for tile in row.split(TILE, 3)] for row in image.split(TILE, 2)]
-        logits = torch.cat([torch.cat(row, 3) for row in rows], 2)
-        full = [
-            round(side * seen / real)
-            for side, seen, real in zip(valid.shape, image.shape[2:], (height, width), strict=True)
-        ]
-        logits = F.interpolate(logits, full, mode="bilinear")[0, :, : valid.shape[0], : valid.shape[1]]
-        return logits - math.log(card.threshold / (1 - card.threshold))
+        self.device = device
+        self.dinov2 = Dinov2(fetch(DINOV2_BASE, ConsoleProgress()), max(BLOCKS), device.place, device.precision)
+        sam = Sam2Model.from_pretrained(SAM, revision=SAM_REVISION)
+        self.hiera = sam.vision_encoder.backbone.eval().to(device.place, device.precision)
+        del self.hiera.blocks[self.hiera.stage_ends[2] + 1 :]
+
+    @torch.no_grad()
+    def see(self, windows: Tensor) -> list[Tensor]:
+        """From normalised windows, those themselves, DINOv2's tokens, and SAM's at strides 4, 8 and 16."""
+        windows = windows.to(self.device.place, self.device.precision)
+        stages = (each.permute(0, 3, 1, 2) for each in self.hiera(windows).intermediate_hidden_states)
+        return [windows, torch.cat(self.dinov2.tokens(windows, BLOCKS), 1), *stages]
 
 
-def narrowed(logits: Tensor, source: Source, known: Sets, probed: Sets) -> Sets:
-    bits = torch.from_numpy(BITS)[:, None, None]
-    logits = logits - AGAINST_THE_PROBE * (torch.from_numpy(probed | BUILDING | ROAD) & bits == 0)
-    if source.group == "dubai":
-        logits[CLASSES.index("building")] += FOR_A_BLOCK * torch.from_numpy(known == BLOCK)
-    logits.masked_fill_(torch.from_numpy(known) & bits == 0, -math.inf)
-    return ((logits > logits.amax(0) + math.log(PLAUSIBLE)) * bits).sum(0, dtype=torch.uint8).numpy()
+class Decoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens = ConvNorm(768 * len(BLOCKS), 192, 1, linear=True)
+        self.stages = nn.ModuleList(ConvNorm(2 * width, width, 1, linear=True) for width in (48, 96, 192))
+        self.up16, self.up8 = (
+            nn.Sequential(nn.ReLU(), Residual(width), nn.Conv2d(width, 2 * width, 1), nn.PixelShuffle(2))
+            for width in (192, 96)
+        )
+        self.colour = nn.Sequential(ConvNorm(3, 16, 3, 2), ConvNorm(16, 48, 3, 2))
+        self.head = nn.Sequential(nn.ReLU(), Residual(48), ConvNorm(48, 48, 3), SubpixelHead(48, len(CLASSES)))
+
+    def forward(self, seen: Iterable[Tensor]) -> Tensor:
+        image, tokens, *stages = (each.contiguous(memory_format=torch.channels_last) for each in seen)
+        x4, x8, x16 = (layer(F.dropout2d(x, 0.15, self.training)) for layer, x in zip(self.stages, stages, strict=True))
+        y8 = self.up16(self.tokens(F.dropout2d(tokens, 0.2, self.training)) + x16)
+        return self.head(self.up8(y8 + x8) + x4 + self.colour(image))
 
 
-def with_roads(road: NDArray[np.float32], known: Sets, sets: Sets) -> Sets:
-    """The road model's logit decides wherever the source leaves roads open."""
-    others = np.where(sets == ROAD, ANYTHING, sets) & ~ROAD
-    decided = np.select([road > -math.log(PLAUSIBLE), road < math.log(PLAUSIBLE)], [ROAD, others], others | ROAD)
-    return np.where((known & ROAD > 0) & (known != ROAD), decided, sets)
+def fit(eyes: Eyes, crops: CropSampler) -> Decoder:
+    torch.manual_seed(0)
+    examples, device = [], eyes.device
+    for _ in range(CROPS // 4):
+        batch = crops.batch(4)
+        seen = eyes.see(batch.as_input(vary(batch.pixels, 0.6, 0.02), crops.card))
+        examples += list(zip(batch.allowed, *(each.cpu() for each in seen), strict=True))
+    decoder = Decoder().to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = Muon([{"params": list(decoder.parameters())}], device.precision, weight_decay=0.15, fused=True)
+    for step in range(STEPS):
+        drawn = (examples[index] for index in torch.randint(len(examples), (BATCH,)))
+        allowed, *seen = (torch.stack(each).to(device.place) for each in zip(*drawn, strict=True))
+        with device.autocast():
+            output = Output(decoder(seen))
+        optimiser.param_groups[0]["lr"] = 3e-3 * rate_factor("linear", step / STEPS)
+        torch.stack(list(landcover_terms(output, allowed, LossWeights()).values())).sum().backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    return decoder.eval()
 
 
-def calibrate(model: Model, datasets: Sequence[Path]) -> None:
-    """Add the offsets for roofs and roads that do best on val.
-
-    Their neighbours share the rest of the probability, so they win on less than half of it and come out fat.
-    """
-    teacher, offsets = Teacher(copy.deepcopy(model)), torch.arange(-2.5, 1, 0.125)
-    outlined = {CLASSES.index(name): torch.zeros(len(offsets)) for name in ("building", "road")}
-    for folder in datasets:
-        split = read_split(folder, "val")
-        allowed = torch.from_numpy(split.scheme.allowed(teacher.runtime.card.classes))
-        counts = {index: torch.zeros(2, len(offsets) + 1) for index in outlined}
-        for sample in split.samples:
-            patch, labels = sample.read()
-            logits = teacher.logits(patch.pixels, patch.valid, sample.pixel_size_m or 1)[:, ::2, ::2]
-            may_be = allowed[torch.from_numpy(labels[::2, ::2]).long()]
-            for index, count in counts.items():
-                others = logits[[each for each in range(len(logits)) if each != index]].amax(0)
-                needed = torch.bucketize(others - logits[index], offsets)
-                for row, where in enumerate((may_be[..., index] & (may_be.sum(-1) == 1), ~may_be[..., index])):
-                    count[row] += needed[where].bincount(minlength=len(offsets) + 1)
-        for index, count in counts.items():
-            hits, false_alarms = count.cumsum(1)[:, :-1]
-            outlined[index] += hits / (count[0].sum() + false_alarms).clamp_min(1)
-    biases = model.network.get_parameter("head.conv.bias").detach().view(len(CLASSES), -1)
-    for index, ious in outlined.items():
-        biases[index] += offsets[ious.argmax()]
-        print(f"{CLASSES[index]}: offset {offsets[ious.argmax()]:.2f}", flush=True)
-
-
-@torch.inference_mode()
-def border_offset(model: Model, datasets: Sequence[Path]) -> float:
-    """What the finest border head's logit needs for its best F1 on val. Few labels know a road's edge, so it is shy."""
-    runtime, offsets = TorchRuntime(copy.deepcopy(model), Device()), torch.arange(-1, 3, 0.125)
-    hits, total = torch.zeros(2, len(offsets))
-    for split in (read_split(folder, "val") for folder in datasets):
-        allowed = torch.from_numpy(split.scheme.allowed(model.card.classes))
-        for sample in split.samples:
-            patch, labels = sample.read(Window(0, 0, *(min(side, 512) // 32 * 32 for side in sample.shape[::-1])))
-            other, road = allowed[torch.from_numpy(labels).long()][None, None].unbind(-1)
-            truth, unknown = (
-                F.max_pool2d(each.float(), 2)[0, 0] > 0 for each in (border_of(~other, other != road), other == road)
-            )
-            found = (
-                runtime.logits(torch.from_numpy(patch.pixels)[None], borders=True)[0, 1].cpu() > -offsets[:, None, None]
-            ) & ~unknown
-            hits += (found & truth).sum((1, 2))
-            total += found.sum((1, 2)) + (truth & ~unknown).sum()
-    return offsets[(hits / total).argmax()].item()
-
-
-def zoom_for(source: Source, known: Sets) -> float:
-    """Enlarging costs its square, and pays where roofs are small and many."""
-    if source.group == "massachusetts":
-        return 1.7 if (known == ROAD).mean() > 0.025 else 1
-    return {"shanghai": 1.7, "usa": 2.0 if "california" in source.name else 1}.get(source.group, 1)
+@torch.no_grad()
+def logits(eyes: Eyes, decoder: Decoder, pixels: Tensor, scale: float) -> Tensor:
+    """[classes, height, width], from pixels enlarged by about `scale`, to whole windows."""
+    down, across = (max(1, round(side * scale / WINDOW + 0.15)) for side in pixels.shape[1:])
+    image = F.interpolate(
+        ((pixels - MEAN) / STD)[None], (down * WINDOW, across * WINDOW), mode="bicubic", antialias=True
+    )
+    windows = image[0].unflatten(1, (down, -1)).unflatten(3, (across, -1)).permute(1, 3, 0, 2, 4).flatten(0, 1)
+    maps = (torch.cat(each) for each in zip(*map(eyes.see, windows.split(4)), strict=True))
+    joined = (each.unflatten(0, (down, across)).permute(2, 0, 3, 1, 4).flatten(3).flatten(1, 2)[None] for each in maps)
+    with eyes.device.autocast():
+        found = upsample(decoder(joined).float())
+    return F.interpolate(found, pixels.shape[1:], mode="bilinear", antialias=True)[0].cpu()

@@ -184,13 +184,18 @@ def test_half_precision_gives_the_same_map(task, device, tmp_path):
         assert (Stream(imagery, exact).whole("classes") == Stream(imagery, quick).whole("classes")).mean() > 0.99
 
 
-MEASURED_APLS = (0.518, 0.467)
-"""Of roads:fast's cleaned network and plain skeleton, as docs/models.md states them."""
+MEASURED_APLS = (0.609, 0.568)
+"""Of roads:fast's cleaned network and plain skeleton, in float32."""
 
 
-@pytest.mark.xfail(strict=True, reason="unmet targets: see 'On val' in docs/models.md")
-@pytest.mark.parametrize("model", catalogue.CATALOGUE.values(), ids=lambda each: each.name)
-def test_the_first_datasets_lose_no_more_than_their_labels_excuse(model):
+UNMET = pytest.mark.xfail(strict=True, reason="an unmet target: see 'On val' in docs/models.md")
+
+
+@pytest.mark.parametrize(
+    "name", ["roads:accurate", "roads:fast", "landcover:accurate", pytest.param("landcover:fast", marks=UNMET)]
+)
+def test_the_first_datasets_lose_no_more_than_their_labels_excuse(name):
+    model = catalogue.CATALOGUE[name]
     scores = model_file.load(model.path).card.scores
     if model.task == "roads":
         assert scores["massachusetts-roads"]["classes"]["road"]["iou"] >= 0.639 - 0.04
@@ -199,7 +204,7 @@ def test_the_first_datasets_lose_no_more_than_their_labels_excuse(model):
 
 
 @pytest.mark.parametrize(
-    ("task", "data", "least"), [("roads", "massachusetts-roads", 0.585), ("landcover", "dubai-landcover", 0.525)]
+    ("task", "data", "least"), [("roads", "massachusetts-roads", 0.609), ("landcover", "dubai-landcover", 0.61)]
 )
 def test_shipped_weights_on_real_imagery(task, data, least, shared_data, in_float32):
     scores = run("evaluate", "--model", task, "--data", shared_data / data, "--json").json

@@ -2,9 +2,11 @@ import numpy as np
 import torch
 
 from recipes import stages
+from recipes.drawn.places import draw
+from recipes.drawn.textures import SIDES_M, Textures
+from recipes.labelling import narrowed, with_paved_yards, with_roads
 from recipes.labels import ANYTHING, BARE, BUILDING, LOW, PAVED, ROAD, TREE, known_classes
 from recipes.sources import GROUPS, Source, sources
-from recipes.teacher import narrowed, with_roads
 
 
 def test_only_training_and_unlabelled_images_are_learned_from(shared_data):
@@ -42,5 +44,20 @@ def test_every_stage_is_a_valid_plan(tmp_path):
     found = [each for each in vars(stages).values() if isinstance(each, stages.Stage)]
     assert len(found) >= 4
     for stage in found:
-        assert set(stage.shares) <= set(GROUPS)
+        assert set(stage.shares) <= {*GROUPS, "drawn", "drawn-roads"}
         assert not any("abroad" in each for each in stage.plan(tmp_path, tmp_path).val)
+
+
+def test_a_drawn_place_is_labelled_everywhere_and_repeats():
+    grain = np.random.default_rng(0).integers(100, 120, (3, 150, 150), np.uint8)
+    textures = Textures(("made up", grain, np.full((150, 150), label), 0.3) for label in SIDES_M)
+    (picture, sets), (again, _) = draw(textures, 23), draw(textures, 23)
+    assert (picture == again).all() and sets.all() and not (sets == ANYTHING).any()
+    assert all((sets == label).mean() > 0.005 for label in (BUILDING, ROAD, TREE))
+
+
+def test_a_grey_yard_is_paved_and_a_brown_one_stays_bare():
+    sets, pixels = np.full((40, 200), BARE), np.full((3, 40, 200), 120, np.uint8)
+    sets[15:25, 20:30], pixels[0, :, :20] = BUILDING, 160
+    found = with_paved_yards(sets, np.full_like(sets, ANYTHING), pixels, 0.5)
+    assert found[20, [10, 25, 40, 150]].tolist() == [BARE, BUILDING, PAVED, BARE]
