@@ -50,10 +50,13 @@ def with_features(model: "Model", device: "Device", progress: Progress) -> "Torc
         from engine.runtimes.stand_in import with_stand_in
 
         base = without_lessons(model)
-        # In floating point: what is taught is new to the network, and int8 would clip what sets it apart.
         exact = replace(base, ranges={})
-        if ready := compiled(fingerprint(exact), lambda: _if_it_converts(base) and exact, progress, features=True):
-            return TorchRuntime(replace(model, network=with_stand_in(model.network, ready)), device, through="OpenVINO")
+        if features := compiled(fingerprint(exact), lambda: _if_it_converts(base) and exact, progress, features=True):
+            # Rounding decides land cover's many near ties. A road mask has too few to be worth a second pass.
+            rounded = base.ranges and base.card.logits > 1
+            usual = compiled(fingerprint(base), lambda: _if_it_converts(base), progress) if rounded else None
+            network = with_stand_in(model.network, features, usual)
+            return TorchRuntime(replace(model, network=network), device, through="OpenVINO")
     return TorchRuntime(model, device)
 
 

@@ -9,21 +9,30 @@ from engine.runtimes.compiled import Compiled
 
 
 class _StandIn(nn.Module):
-    def __init__(self, network: nn.Module, compiled: Compiled) -> None:
+    """Features are in floating point, as a new class may lie outside the ranges of int8.
+
+    The logits are those of `usual`, if given, so that ground which was not taught maps as it did.
+    """
+
+    def __init__(self, network: nn.Module, features: Compiled, usual: Compiled | None) -> None:
         super().__init__()
-        self.encoder, self.compiled = network.encoder, compiled
+        self.encoder, self.features, self.usual = network.encoder, features, usual
 
     def forward(self, image: Tensor) -> Output:
-        card = self.compiled.card
+        card = self.features.card
         mean, std = (torch.tensor(each)[:, None, None] for each in (card.mean, card.std))
         pixels = (image * std + mean).round_().byte().contiguous().numpy()
-        found = [map(torch.from_numpy, self.compiled.run(each, torch.get_num_threads())) for each in pixels]
-        logits, *others = (torch.cat(each) for each in zip(*found, strict=True))
-        borders = int(card.network_settings.has_borders)
-        return Output(logits, others[:borders], others[borders:])
+
+        def outputs(compiled: Compiled) -> list[Tensor]:
+            found = [map(torch.from_numpy, compiled.run(each, torch.get_num_threads())) for each in pixels]
+            return [torch.cat(each) for each in zip(*found, strict=True)]
+
+        exact, first_feature = outputs(self.features), 1 + card.network_settings.has_borders
+        logits, *borders = outputs(self.usual) if self.usual else exact[:first_feature]
+        return Output(logits, borders, exact[first_feature:])
 
 
-def with_stand_in(network: nn.Module, compiled: Compiled) -> nn.Module:
+def with_stand_in(network: nn.Module, features: Compiled, usual: Compiled | None) -> nn.Module:
     if isinstance(network, Taught):
-        return Taught(with_stand_in(network.base, compiled), network.head)
-    return _StandIn(network, compiled)
+        return Taught(with_stand_in(network.base, features, usual), network.head)
+    return _StandIn(network, features, usual)
