@@ -98,7 +98,7 @@ class Stream:
     def map_tiles(self, tiles: Iterator[Tile], total: int, layers: Collection[Layer]) -> Finished:
         devices = len(self.segmenters)
         if self.segmenters[0].on_cpu:
-            workers = 1 if min(self.cores, total) == 1 else min(self.cores, tiles_at_once())
+            workers = min(self.cores, tiles_at_once())
         else:
             workers = min(max(self.cores, MIN_GPU_THREADS * devices), MAX_GPU_THREADS * devices)
         workers = max(1, min(workers, total))

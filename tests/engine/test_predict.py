@@ -55,7 +55,7 @@ def test_road_layers_agree(scene, tmp_path):
     assert borders[edges].mean() > 0.6 and borders.mean() < 0.15
 
 
-UNMET = pytest.mark.xfail(reason="an unmet target: the edges of woods move with the context, and 98.7% agree")
+UNMET = pytest.mark.xfail(reason="an unmet target: the edges of woods move with the context, and 98.9% agree")
 
 
 @pytest.mark.parametrize(
